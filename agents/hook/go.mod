@@ -1,0 +1,3 @@
+module k8s-grace/hook
+
+go 1.19
