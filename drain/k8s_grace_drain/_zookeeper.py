@@ -104,6 +104,7 @@ class ZooKeeper:
 
 
 def _curator_payload(instance: Instance) -> bytes:
+    host = f"[{instance.host}]" if ":" in instance.host else instance.host
     described = {
         "name": instance.service,
         "id": instance.id,
@@ -113,6 +114,7 @@ def _curator_payload(instance: Instance) -> bytes:
         "payload": None,
         "registrationTimeUTC": int(time.time() * 1000),
         "serviceType": "DYNAMIC",
-        "uriSpec": None,
+        # Spring Cloud's getUri() comes from this alone. Curator's {address} would not bracket IPv6.
+        "uriSpec": {"parts": [{"value": f"http://{host}:{instance.port}", "variable": False}]},
     }
     return json.dumps(described).encode()

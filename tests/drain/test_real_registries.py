@@ -1,5 +1,6 @@
 """Consul and ZooKeeper, against the real servers."""
 
+import asyncio
 import json
 import os
 import signal
@@ -10,6 +11,7 @@ import pytest
 from kazoo.client import KazooClient
 
 from drain.processes import fetch
+from k8s_grace_drain import Instance, ZooKeeper
 from support.programs import free_port, need, unavailable, wait_for
 
 ZOOKEEPER_JAR = Path("/usr/share/java/zookeeper.jar")
@@ -118,6 +120,18 @@ def test_zookeeper_through_a_whole_life(sample, zookeeper):
     app.signal()
     wait_for(lambda: not observer.exists(path), "deregistration", 30)
     assert app.status("/work") == 200
+
+
+@pytest.mark.parametrize(
+    ("host", "uri"), [("10.0.0.7", "http://10.0.0.7:80"), ("fd00::7", "http://[fd00::7]:80")]
+)
+def test_zookeepers_node_spells_out_the_uri_for_a_spring_caller(zookeeper, host, uri):
+    observer, registry = zookeeper
+    entry = ZooKeeper(Instance("pay", host, 80), registry["hosts"])
+    asyncio.run(entry.register())
+    described = json.loads(observer.get(f"/services/pay/pay-{host}-80")[0])
+    asyncio.run(entry.deregister())
+    assert described["uriSpec"] == {"parts": [{"value": uri, "variable": False}]}
 
 
 def test_zookeeper_gets_a_new_node_after_the_session_has_expired(sample, zookeeper):
