@@ -1,0 +1,58 @@
+"""The Python agent's entry, which `site` imports into every Python process of a container.
+
+It starts the agent, and then makes way for the sitecustomize that it hides. Any Python can run
+this file, Python 2 too, so its types are in comments.
+"""
+
+import os
+import sys
+
+
+def _start_agent():
+    # type: () -> None
+    directory = os.environ.get("K8S_GRACE_AGENT_DIR")
+    if not directory:
+        return
+    try:
+        if sys.hexversion < 0x03090000:
+            return
+        import _k8s_grace_agent
+
+        _k8s_grace_agent.start(directory)
+    except Exception as error:
+        if sys.stderr:
+            sys.stderr.write("k8s-grace: the agent is off: " + repr(error) + "\n")
+
+
+def _leave_path():
+    # type: () -> None
+    here = os.path.dirname(os.path.abspath(__file__))
+    # Kubernetes leaves the webhook's reference as text when the container has no such variable.
+    sys.path[:] = [
+        entry
+        for entry in sys.path
+        if os.path.normpath(entry) != here and os.path.basename(entry) != "$(PYTHONPATH)"
+    ]
+
+
+def _imported_by_site():
+    # type: () -> bool
+    frame = sys._getframe(2)
+    while frame.f_back and "importlib" in frame.f_code.co_filename:
+        frame = frame.f_back
+    return frame.f_globals.get("__name__") == "site"
+
+
+_start_agent()
+_leave_path()
+_ours = sys.modules.pop(__name__)  # Python 2 empties a module that nothing refers to.
+try:
+    __import__("sitecustomize")
+except ImportError as _error:
+    # To `site`, this error means that there is none, and it leaves no module behind. Another
+    # agent's sitecustomize, which may have chained to ours, would take it for a failure.
+    if _imported_by_site() or getattr(_error, "name", None) not in (None, "sitecustomize"):
+        raise
+finally:
+    if not _imported_by_site():
+        sys.modules.setdefault(__name__, _ours)
