@@ -26,8 +26,8 @@ func leave(directory string, chosen settings) {
 	agents.repeat("leaving", message, toAnswer, answered)
 	agents.repeat("leaving", message, time.Until(delayEnds), func() bool { return false })
 	if !answered() {
-		warn("no agent answered, so this was only a sleep: the server is not one that it knows, " +
-			"k8s-grace/agent names the wrong runtime, or the app's start replaces the agent's variable")
+		warn(fmt.Sprintf("no agent answered, so this was only a sleep: the runtime is not %q, "+
+			"the agent does not know the server, or a start script replaces its variable", chosen.runtime))
 		return
 	}
 

@@ -1,7 +1,7 @@
 // The preStop hook of a container that has an agent, and the program that installs the agents.
 //
 //	hook install DIRECTORY
-//	hook leave --delay=10 --drain=15 [--at-least=20]
+//	hook leave --runtime=java --delay=10 --drain=15 [--at-least=20]
 package main
 
 import (
@@ -9,7 +9,7 @@ import (
 	"os"
 )
 
-const usage = "usage: hook install DIRECTORY | hook leave --delay=TIME --drain=TIME [--at-least=TIME]"
+const usage = "usage: hook install DIRECTORY | hook leave --runtime=NAME --delay=TIME --drain=TIME [--at-least=TIME]"
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {

@@ -19,6 +19,7 @@ var durationPattern = regexp.MustCompile(`^([0-9]{1,9}(?:\.[0-9]+)?)([sm]?)$`)
 const longestDuration = 7 * 24 * time.Hour
 
 type settings struct {
+	runtime      string
 	delay, drain time.Duration
 }
 
@@ -33,6 +34,7 @@ func readSettings(arguments []string) (settings, error) {
 			return err
 		})
 	}
+	flags.StringVar(&planned.runtime, "runtime", "", "the agent that should answer")
 	add("delay", "serve on for this long", &planned.delay)
 	add("drain", "then wait at most this long for what is in flight", &planned.drain)
 	add("at-least", "the sleep that this hook replaces", &atLeast)
@@ -42,7 +44,9 @@ func readSettings(arguments []string) (settings, error) {
 	if flags.NArg() > 0 {
 		return planned, errors.New(usage)
 	}
-	chosen := settings{own("K8S_GRACE_DELAY", planned.delay), own("K8S_GRACE_DRAIN", planned.drain)}
+	chosen := planned
+	chosen.delay = own("K8S_GRACE_DELAY", planned.delay)
+	chosen.drain = own("K8S_GRACE_DRAIN", planned.drain)
 	if chosen.delay < atLeast {
 		chosen.delay = atLeast
 	}

@@ -3,6 +3,8 @@
 from collections.abc import Collection, Iterator
 from itertools import islice
 
+from .agents.choice import UNKNOWN_CONTAINER, mistakes
+from .agents.runtimes import AGENT, is_agent_key
 from .assessment import Assessment
 from .budget import SELF_DRAINING
 from .fields import Fault, is_placeholder
@@ -14,7 +16,7 @@ from .traffic import INJECT
 
 STATUS = PREFIX + "status"
 _DURATIONS = {PREFIX + name for name in ("delay", "drain", "margin")}
-_OF_PODS = {*_DURATIONS, INJECT, SELF_DRAINING}
+_OF_PODS = {*_DURATIONS, INJECT, SELF_DRAINING, AGENT}
 _KNOWN = {*_OF_PODS, IGNORE, STATUS}
 
 
@@ -29,7 +31,8 @@ def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[F
         for key, value in annotations.items():
             if key == MIRROR or is_placeholder(value):
                 continue
-            if path != pod.annotations_path and key in _OF_PODS and key not in pod.annotations:
+            of_pods = key in _OF_PODS or is_agent_key(key)
+            if path != pod.annotations_path and of_pods and key not in pod.annotations:
                 yield Fault(
                     (*path, key),
                     f"{key} has no effect here: a workload's annotations do not reach its Pods",
@@ -37,6 +40,9 @@ def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[F
                 )
             elif mistake := _mistake(subject, key, value, rules, names):
                 yield Fault((*path, key), *mistake)
+    for refusal in mistakes(pod):
+        if not (workload.partial and refusal.reason == UNKNOWN_CONTAINER):
+            yield Fault((*pod.annotations_path, refusal.annotation), refusal.message, refusal.help)
 
 
 def _mistake(
@@ -58,6 +64,6 @@ def _mistake(
             )
     elif key.removeprefix(PREFIX) in SPELLINGS and key not in _KNOWN:
         return f"{key} has no effect: only the operator may set it", "set it in k8s-grace.toml"
-    elif key not in _KNOWN:
+    elif key not in _KNOWN and not is_agent_key(key):
         return unknown("annotation", key, _KNOWN), "correct it, or remove it"
     return None

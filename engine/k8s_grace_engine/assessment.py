@@ -3,6 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from .agents.budget import hooked, plan_with_agents
+from .agents.choice import Refusal, choose
 from .budget import Budget, grace_limit, needed_grace, plan
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
@@ -56,9 +58,21 @@ def why_left_alone(subject: Assessment) -> str:
     return "zero-delay" if subject.settings.delay == 0 else ""
 
 
+def assess_for_webhook(workload: Workload, settings: Settings) -> tuple[Assessment, list[Refusal]]:
+    """With the budget that the webhook gives it, and why any agent that it asks for is refused."""
+    subject = assess(workload, settings)
+    if not workload.pod.annotations:
+        return subject, []
+    pod, traffic, settings = subject.pod, subject.traffic, subject.settings
+    runtimes, refusals = choose(pod, traffic, settings, why_left_alone(subject))
+    if runtimes:
+        subject = subject._replace(budget=plan_with_agents(pod, traffic, settings, runtimes))
+    return subject, refusals
+
+
 def as_injected(workload: Workload, settings: Settings) -> Workload:
     """The workload as its Pods will be once the webhook, which sees no Services, has had them."""
-    subject = assess(workload, settings)
+    subject, _ = assess_for_webhook(workload, settings)
     pod, budget = subject.pod, subject.budget
     if why_left_alone(subject) or _refused_before_any_pod(workload):
         return workload
@@ -66,12 +80,8 @@ def as_injected(workload: Workload, settings: Settings) -> Workload:
         container.path: sleep_hook(seconds, subject.settings.native_sleep)
         for container, seconds in budget.sleeps
     }
-    containers = tuple(
-        item._replace(hook=added.get(item.path, item.hook)) for item in pod.containers
-    )
     return workload._replace(
-        pod=pod._replace(
-            containers=containers,
+        pod=hooked(pod.with_hooks(added), budget.agents)._replace(
             grace=budget.grace,
             grace_is_set=pod.grace_is_set or budget.grace != pod.grace,
         )

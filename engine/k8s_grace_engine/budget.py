@@ -6,12 +6,13 @@ from math import ceil
 from typing import NamedTuple
 
 from .fields import Path
+from .hooks.hook import AgentCall
 from .settings import PREFIX, Settings, duration
 from .traffic import Traffic
 from .workload import Container, Pod
 
 SELF_DRAINING = PREFIX + "self-draining"
-_LARGEST_GRACE = 2**63 - 1
+LARGEST_GRACE = 2**63 - 1
 
 
 class Sleep(NamedTuple):
@@ -19,10 +20,16 @@ class Sleep(NamedTuple):
     seconds: int
 
 
+class Agent(NamedTuple):
+    container: Container
+    call: AgentCall
+
+
 class Budget(NamedTuple):
     sleeps: tuple[Sleep, ...]
     grace: int | None  # None: the Pod's is unknown, so nothing can safely be added
     left_out: tuple[Container, ...]  # they ask for more than max-grace
+    agents: tuple[Agent, ...] = ()  # only the webhook adds these
 
 
 def is_self_draining(pod: Pod) -> bool:
@@ -98,4 +105,4 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
             sleeps += [Sleep(item, outliving) for item in due if item.path not in traffic.app_paths]
     for container, seconds in sleeps:
         needs += [pod.grace + seconds, needed_grace(container, pod, traffic, settings, seconds)]
-    return Budget(tuple(sleeps), min(max(needs), _LARGEST_GRACE), tuple(left_out))
+    return Budget(tuple(sleeps), min(max(needs), LARGEST_GRACE), tuple(left_out))

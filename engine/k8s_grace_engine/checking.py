@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
+from .agents.runtimes import asks_for_agent
 from .assessment import Assessment, as_injected, assess
 from .budget import plan
 from .edits import Edit, edits_for
@@ -16,7 +17,11 @@ from .workload import Workload
 def examine(
     workload: Workload, settings: Settings, inventory: Inventory = EMPTY, injected: bool = False
 ) -> Assessment:
-    """With `injected`, the workload is judged as the webhook will leave its Pods."""
+    """With `injected`, the workload is judged as the webhook will leave its Pods.
+
+    So is one that asks for an agent, since only the webhook can give it one.
+    """
+    injected = injected or asks_for_agent(workload.pod.annotations)
     return assess(as_injected(workload, settings) if injected else workload, settings, inventory)
 
 

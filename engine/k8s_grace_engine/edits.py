@@ -1,9 +1,11 @@
 """A budget as edits: "set this path to this value"."""
 
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from .budget import Budget
-from .fields import Object, Path
+from .fields import Object, Path, dig, dig_list, dig_text
+from .hooks.agent import agent_command
 from .workload import Pod
 
 
@@ -23,9 +25,36 @@ def edits_for(pod: Pod, budget: Budget, native: bool) -> list[Edit]:
         Edit((*container.path, "lifecycle", "preStop"), sleep_handler(seconds, native))
         for container, seconds in budget.sleeps
     ]
+    edits += [
+        Edit((*container.path, "lifecycle", "preStop"), {"exec": {"command": agent_command(call)}})
+        for container, call in budget.agents
+    ]
     if budget.grace is not None and budget.grace != pod.grace:
         edits.append(Edit(pod.grace_path, budget.grace))
     return edits
+
+
+def appending(document: Object, path: Path, items: Sequence[Object]) -> list[Edit]:
+    present = dig(document, *path)
+    if not isinstance(present, list):
+        return [Edit(path, list(items))] if items else []
+    return [Edit((*path, len(present) + offset), item) for offset, item in enumerate(items)]
+
+
+def setting_variables(
+    document: Object, container: Path, values: Mapping[str, str], more: Sequence[Object] = ()
+) -> list[Edit]:
+    """Of two entries with one name, the later counts and is changed. `more` is added as it is."""
+    path = (*container, "env")
+    entries = dig_list(document, *path)
+    last = {dig_text(entry, "name"): index for index, entry in enumerate(entries)}
+    edits, new = [], []
+    for name, value in values.items():
+        if name not in last or dig(entries[last[name]], "valueFrom"):
+            new.append({"name": name, "value": value})
+        elif dig(entries[last[name]], "value") != value:
+            edits.append(Edit((*path, last[name], "value"), value))
+    return edits + appending(document, path, [*new, *more])
 
 
 def anchored(edit: Edit, document: Object) -> Edit:

@@ -1,5 +1,6 @@
 """How long load balancers and registries go on sending requests to a Pod that is leaving."""
 
+import re
 from typing import NamedTuple
 
 from .assessment import Assessment
@@ -35,6 +36,8 @@ def routing_lag(subject: Assessment) -> Lag:
 
 def registry_lag(app: Container, registry: str) -> Lag | None:
     variables = " ".join(app.env)
+    if registry == "agent" and not (registry := _named_registry(app)):
+        return None
     spring = registry == "spring" or "SPRING" in variables
     if registry == "eureka" or (registry == "spring" and "EUREKA" in variables):
         return Lag(60 + _SPRING_CACHE, "Eureka and its callers cache it for up to 95 s")
@@ -44,3 +47,13 @@ def registry_lag(app: Container, registry: str) -> Lag | None:
     if registry == "spring":
         return Lag(_SPRING_CACHE, "Spring Cloud LoadBalancer caches it for 35 s")
     return None
+
+
+def _named_registry(app: Container) -> str:
+    """ "spring" if its variables show that it registers through Spring Cloud; otherwise ""."""
+    about = {
+        name: value.lower()
+        for name, value in app.env.items()
+        if re.match(r"EUREKA_|SPRING_CLOUD_(\w+_)?DISCOVERY_", name)
+    }
+    return "spring" if about and "false" not in about.values() else ""

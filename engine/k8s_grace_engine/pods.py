@@ -2,6 +2,7 @@
 
 import re
 
+from .agents.runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
 from .fields import (
     Fields,
     Object,
@@ -14,9 +15,11 @@ from .fields import (
     shape,
     whole,
 )
+from .hooks.agent import MOUNT
 from .hooks.effect import UNKNOWN, Environment
 from .hooks.handler import read_hook
 from .hooks.hook import Hook
+from .platforms import is_windows, required_label
 from .settings import PREFIX
 from .spelling import shown
 from .workload import DEFAULT_GRACE, GRACE, Container, Pod, Port
@@ -67,7 +70,9 @@ _READINESS = shape(
 )
 _TELLING_VARIABLE = re.compile(
     r"K8S_GRACE_|GUNICORN_CMD_ARGS|UVICORN_TIMEOUT|SERVER_SHUTDOWN|SPRING_(LIFECYCLE|APPLICATION_J)"
-    r"|J(AVA|DK_JAVA|VM)_(TOOL_)?OPT"
+    r"|J(AVA|DK_JAVA|VM)_(TOOL_)?OPT|"
+    # Whether it registers at all.
+    r"(EUREKA_CLIENT|SPRING_CLOUD_(\w+_)?DISCOVERY)_(ENABLED|REGISTER\w*)$"
 )
 _REGISTRY_VARIABLE = re.compile(r"SPRING|EUREKA|NACOS")
 
@@ -111,7 +116,6 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         if value is not None and not isinstance(value, str):
             fields.mistyped((*path[:-1], "metadata", "annotations", key), value, "text")
     restart = fields.text(spec, path, "restartPolicy")
-    system = dig(spec, "os", "name") or dig(spec, "nodeSelector", "kubernetes.io/os")
     return Pod(
         path,
         dig_texts(metadata, "labels"),
@@ -121,7 +125,9 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         grace,
         grace_is_set,
         restarts=restart not in ("Never", "OnFailure") and not is_placeholder(restart),
-        windows=system == "windows",
+        windows=is_windows(spec),
+        architecture=required_label(spec, "arch"),
+        has_agent_names=asks_for_agent(annotations) and _has_agent_names(spec),
         shares_processes=spec.get("shareProcessNamespace") is True or spec.get("hostPID") is True,
         readiness_gates=tuple(
             [dig_text(gate, "conditionType") for gate in dig_list(spec, "readinessGates")]
@@ -129,6 +135,22 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         has_volume_claim=any(
             dig(volume, "persistentVolumeClaim") for volume in dig_list(spec, "volumes")
         ),
+    )
+
+
+def _has_agent_names(spec: Object) -> bool:
+    containers = dig_list(spec, "containers")
+    named = [
+        item
+        for item in (*containers, *dig_list(spec, "initContainers"))
+        if dig(item, "name") == INIT_CONTAINER
+    ]
+    has_volume = any(dig(volume, "name") == VOLUME for volume in dig_list(spec, "volumes"))
+    installed = has_volume and [dig(item, "command", 1) for item in named] == ["install"]
+    return (not installed and bool(named or has_volume)) or any(
+        f"{dig_text(mount, 'mountPath')}/".startswith(f"{MOUNT}/") and dig(mount, "name") != VOLUME
+        for item in containers
+        for mount in dig_list(item, "volumeMounts")
     )
 
 
@@ -174,6 +196,12 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
             for name, value in variables.items()
             if _TELLING_VARIABLE.match(name) or _REGISTRY_VARIABLE.search(name)
         },
+        optional_variables=tuple(
+            dig_text(entry, "name")
+            for entry in dig_list(item, "env")
+            if isinstance(source := dig(entry, "valueFrom"), dict)
+            and any(dig(reference, "optional") for reference in source.values())
+        ),
     )
 
 

@@ -1,7 +1,8 @@
 """The settings, and how each is spelled."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
+from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .spelling import shown, unknown
@@ -9,6 +10,10 @@ from .spelling import shown, unknown
 PREFIX = "k8s-grace/"
 NATIVE_SLEEP_SINCE = (1, 30)
 LONGEST_DURATION = 7 * 24 * 3600
+
+# What Drain and the agents read in a container: the app's own variable, then the webhook's.
+OWN_DELAY, PLANNED_DELAY = "K8S_GRACE_DELAY", "K8S_GRACE_PLANNED_DELAY"
+OWN_DRAIN, PLANNED_DRAIN = "K8S_GRACE_DRAIN", "K8S_GRACE_PLANNED_DRAIN"
 
 # Containers that meshes and operators add, and through which the app's traffic passes.
 PROXIES = frozenset(
@@ -37,6 +42,7 @@ class Settings(NamedTuple):
     hook: str = "auto"
     proxies: frozenset[str] = PROXIES
     kube_version: tuple[int, int] | None = None
+    offers_agents: bool = True  # only a webhook knows otherwise: it has no --agent-image
 
     @property
     def cluster_lacks_native_sleep(self) -> bool:
@@ -58,6 +64,14 @@ def duration(value: object) -> int:
     if seconds > LONGEST_DURATION:
         raise ValueError("that is more than a week")
     return seconds
+
+
+def from_variables(variables: Mapping[str, str], names: Iterable[str], otherwise: int) -> int:
+    """The duration in the first of these variables that has one."""
+    for name in names:
+        with suppress(KeyError, ValueError):
+            return duration(variables[name])
+    return otherwise
 
 
 def kube_version(value: object) -> tuple[int, int]:

@@ -5,6 +5,7 @@ from collections.abc import Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
+from .agents.runtimes import asks_for_agent
 from .fields import Path
 from .inventory import Service
 from .pods import MIRROR
@@ -91,7 +92,7 @@ def _no_traffic(workload: Workload, own: list[Container], served: bool, selected
         return "runs-to-completion"
     if workload.partial:
         return "partial"
-    if served or injection_choice(workload) == "true":
+    if served or injection_choice(workload) == "true" or asks_for_agent(workload.pod.annotations):
         return ""
     if all(container.ports for container in own):
         return "no-traffic"

@@ -30,6 +30,7 @@ class Container(NamedTuple):
     args: tuple[str, ...]
     # Only the variables that say something about shutdown; the rest may be secrets.
     env: Mapping[str, str]
+    optional_variables: tuple[str, ...]  # taken from a key that may be absent
 
     @property
     def hook_path(self) -> Path:
@@ -49,6 +50,8 @@ class Pod(NamedTuple):
     grace_is_set: bool
     restarts: bool
     windows: bool
+    architecture: str  # "" if the Pod may run on several
+    has_agent_names: bool  # it has its own use for a name or the path that the agents need
     shares_processes: bool
     readiness_gates: tuple[str, ...]
     has_volume_claim: bool
@@ -60,6 +63,10 @@ class Pod(NamedTuple):
     @property
     def annotations_path(self) -> Path:
         return (*self.path[:-1], "metadata", "annotations")
+
+    def with_hooks(self, hooks: Mapping[Path, Hook | None]) -> "Pod":
+        changed = (item._replace(hook=hooks.get(item.path, item.hook)) for item in self.containers)
+        return self._replace(containers=tuple(changed))
 
 
 class Rollout(NamedTuple):

@@ -38,6 +38,7 @@ def example(rule, heading):
             for item in (*part["containers"], *part.get("initContainers", ())):
                 item.setdefault("image", "shop/web:1.0")
             part["containers"][0].setdefault("ports", [{"containerPort": 8080}])
+            subject["spec"]["template"]["metadata"] |= part.pop("metadata", {})
             subject["spec"]["template"]["spec"] = part
         elif part["kind"] == "Deployment":
             subject["spec"] |= part["spec"]

@@ -15,7 +15,7 @@ _NOT_SOURCE = ("target", "node_modules", "__pycache__")
 
 
 def cached(name, source, build):
-    """A directory that `build(copy_of_source, directory)` fills, once for each state of `source`."""
+    """A directory that `build(copy, directory)` fills, once for each state of `source`."""
     digest = hashlib.sha256()
     for path in sorted(source.rglob("*")):
         relative = path.relative_to(source)
@@ -79,7 +79,7 @@ class Volume:
             shutil.copy(source, image / name)
         self.path.mkdir()
         subprocess.run([image / "hook", "install", self.path], check=True)
-        self.state = self.path / "state/app"
+        self.runtime, self.state = runtime, self.path / "state/app"
         loaders = {
             "java": {"_JAVA_OPTIONS": f"-javaagent:{self.path}/java/agent.jar"},
             "node": {"NODE_OPTIONS": f"--require {self.path}/node/agent.cjs"},
@@ -88,4 +88,5 @@ class Volume:
         self.env = {"K8S_GRACE_AGENT_DIR": str(self.state), **loaders.get(runtime, {})}
 
     def hook_command(self, delay, drain):
-        return [self.path / "hook", "leave", f"--delay={delay}", f"--drain={drain}"]
+        flags = [f"--runtime={self.runtime}", f"--delay={delay}", f"--drain={drain}"]
+        return [self.path / "hook", "leave", *flags]

@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 import jsonpatch
 
+from k8s_grace_engine.agents.edits import AgentImage
 from k8s_grace_engine.checking import check, examine
 from k8s_grace_engine.inventory import Inventory, neighbours_in
 from k8s_grace_engine.kinds import workloads_in
@@ -16,6 +17,7 @@ from k8s_grace_webhook.mutation import decide
 from k8s_grace_webhook.review import allowing, parse_review
 
 DEFAULTS = Settings()
+AGENT_IMAGE = AgentImage("registry.example.com/agents:1")
 GRACE = "terminationGracePeriodSeconds"
 
 
@@ -119,17 +121,17 @@ class Admitted(NamedTuple):
         return sleeps_of(self.pod["spec"])
 
 
-def answer(review, settings=DEFAULTS, own_namespaces=()):
+def answer(review, settings=DEFAULTS, own_namespaces=(), image=AGENT_IMAGE):
     """The webhook's reply, with its patch applied by a library that is not ours."""
-    decision = decide(parse_review(json.dumps(review).encode()), settings, own_namespaces)
+    decision = decide(parse_review(json.dumps(review).encode()), settings, own_namespaces, image)
     response = json.loads(allowing("1", decision.patch, decision.warnings))["response"]
     patch = json.loads(base64.b64decode(response.get("patch", "W10=")))
     subject = jsonpatch.apply_patch(copy.deepcopy(review["request"]["object"]), patch)
     return Admitted(subject, decision.reason, patch, response.get("warnings", []))
 
 
-def admit(subject, settings=DEFAULTS):
-    return answer(review_of(subject), settings)
+def admit(subject, settings=DEFAULTS, image=AGENT_IMAGE):
+    return answer(review_of(subject), settings, image=image)
 
 
 def sleeps_of(spec):

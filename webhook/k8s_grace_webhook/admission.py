@@ -1,10 +1,11 @@
 """From a review to its reply, its log line and its count. No HTTP here."""
 
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
-from k8s_grace_engine.fields import dig_text
+from k8s_grace_engine.agents.edits import AgentImage
+from k8s_grace_engine.fields import Object, dig_text
 from k8s_grace_engine.settings import Settings
 
 from . import logs, metrics
@@ -21,6 +22,7 @@ class Answer(NamedTuple):
     outcome: str
     details: dict[str, object]  # for the log
     rules: Collection[str] = ()
+    agents: Sequence[str] = ()  # the result for each that was asked for
 
 
 @dataclass(frozen=True)
@@ -30,6 +32,7 @@ class Admission:
     policy: Policy
     own_namespaces: Collection[str] = ()
     audit: bool = False
+    agent_image: AgentImage | None = None
 
     def answer(self, route: Route, review: Review) -> Answer:
         """Never raises. Safe on any thread."""
@@ -42,14 +45,19 @@ class Admission:
             return Answer(allowing(review.uid), "error", logs.crash(error))
 
     def _mutate(self, review: Review, settings: Settings) -> Answer:
-        reason, patch, warnings = decide(review, settings, self.own_namespaces)
-        if not self.audit:
-            return Answer(allowing(review.uid, patch, warnings), reason, {})
-        if patch:  # which holds only what we add
-            return Answer(allowing(review.uid), "would-inject", {"patch": patch})
-        return unexamined(review, reason)
+        decision = decide(review, settings, self.own_namespaces, self.agent_image)
+        reason, patch, warnings, agents = decision
+        reply = allowing(review.uid) if self.audit else allowing(review.uid, patch, warnings)
+        details: dict[str, object] = {}
+        if self.audit and patch:
+            reason, details = "would-inject", {"patch": [*map(_for_the_log, patch)]}
+            agents = [(name, reason if why == "injected" else why) for name, why in agents]
+        if agents:
+            details["agents"] = {name[:_NAME_CHARACTERS]: why for name, why in agents[:20]}
+        return Answer(reply, reason, details, agents=[why for _, why in agents])
 
     def _validate(self, review: Review, settings: Settings) -> Answer:
+        settings = settings._replace(offers_agents=bool(self.agent_image))
         result, rules, warnings, denial = judge(review, settings, self.policy, self.own_namespaces)
         details: dict[str, object] = {"rules": sorted(set(rules))} if rules else {}
         if not denial:
@@ -60,6 +68,11 @@ class Admission:
         return Answer(allowing(review.uid, (), warnings), "would-deny", details, rules)
 
 
+def _for_the_log(operation: Object) -> Object:
+    """A variable that we extend holds the app's own options, which may be secrets."""
+    return {**operation, "value": "..."} if operation["path"].endswith("/value") else operation
+
+
 def unexamined(review: Review, why: str) -> Answer:
     return Answer(allowing(review.uid), why, {})
 
@@ -68,6 +81,8 @@ def report(route: Route, review: Review, answer: Answer) -> None:
     (metrics.decisions if route == "mutate" else metrics.validations)(answer.outcome).inc()
     for rule in answer.rules:
         metrics.findings(rule).inc()
+    for result in answer.agents:
+        metrics.agents(result).inc()
     metadata = review.object.get("metadata")
     name = dig_text(metadata, "name") or dig_text(metadata, "generateName")
     fields = {

@@ -44,6 +44,17 @@ def parser() -> argparse.ArgumentParser:
         help="holds the token and ca.crt for the API server (the Pod's own)",
     )
 
+    add = serve.add_argument_group("agents (none without an image)").add_argument
+    add("--agent-image", type=_checked(_image), metavar="IMAGE", help="built from agents/")
+    add(
+        "--agent-pull-secret",
+        type=_checked(_name),
+        action="append",
+        default=[],
+        metavar="NAME",
+        help="add this to the imagePullSecrets of a Pod that gets one; may be repeated",
+    )
+
     group = serve.add_argument_group("certificates (a throwaway one by default)")
     source = group.add_mutually_exclusive_group().add_argument
     source("--cert-dir", type=Path, metavar="DIR", help="serve tls.crt and tls.key from here")
@@ -96,6 +107,16 @@ def _port(text: str) -> int:
 def _name(text: str) -> str:
     if not re.fullmatch(r"[a-z0-9]([-.a-z0-9]{0,251}[a-z0-9])?", text):
         raise ValueError("a Kubernetes name has lower-case letters, digits, - and .")
+    return text
+
+
+def _image(text: str) -> str:
+    """A name that the kubelet cannot parse would keep every Pod with an agent from starting."""
+    host = r"([A-Za-z0-9][A-Za-z0-9.-]*|\[[0-9A-Fa-f:]+\])(:[0-9]+)?/"
+    part = r"[a-z0-9]+(([._]|__|-+)[a-z0-9]+)*"
+    pattern = rf"({host})?{part}(/{part})*(:\w[\w.-]{{0,127}})?(@sha(256|512):[0-9a-f]{{64,128}})?"
+    if text and not re.fullmatch(pattern, text, re.ASCII):
+        raise ValueError("write an image's name, such as registry.example.com/agents:1.0")
     return text
 
 

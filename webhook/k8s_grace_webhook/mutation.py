@@ -3,11 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
+from k8s_grace_engine.agents.choice import Refusal
+from k8s_grace_engine.agents.edits import AgentImage, agent_edits
+from k8s_grace_engine.agents.runtimes import AGENT
 from k8s_grace_engine.annotations import STATUS
-from k8s_grace_engine.assessment import Assessment, assess, why_left_alone
+from k8s_grace_engine.assessment import Assessment, assess_for_webhook, why_left_alone
 from k8s_grace_engine.budget import Budget
 from k8s_grace_engine.edits import Edit, anchored, edits_for
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.fields import Object, Path, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.hooks.hook import Hook, sleep_hook
 from k8s_grace_engine.kinds import workloads_in
 from k8s_grace_engine.settings import Settings
 from k8s_grace_engine.workload import GRACE, Pod, Workload
@@ -24,9 +28,16 @@ class Decision(NamedTuple):
     reason: str  # "injected", or why not
     patch: Sequence[Object] = ()
     warnings: Sequence[str] = ()
+    # For each agent that was asked for: the container or annotation, and "injected" or why not.
+    agents: Sequence[tuple[str, str]] = ()
 
 
-def decide(review: Review, settings: Settings, own_namespaces: Collection[str] = ()) -> Decision:
+def decide(
+    review: Review,
+    settings: Settings,
+    own_namespaces: Collection[str] = (),
+    image: AgentImage | None = None,
+) -> Decision:
     if review.operation != "CREATE":
         return Decision("not-a-create")
     if review.kind != "Pod" or review.subresource:
@@ -42,22 +53,35 @@ def decide(review: Review, settings: Settings, own_namespaces: Collection[str] =
     # Planning from the Pod as it was before our first pass makes a second pass change nothing,
     # and a sidecar that arrived in between count as if it had always been there.
     record = believed_record(workload.pod)
-    subject = assess(_before(workload, record) if record else workload, settings)
+    before = _before(workload, record) if record else workload
+    subject, refusals = assess_for_webhook(before, settings._replace(offers_agents=bool(image)))
+    decision = _decide(document, workload, subject, record, image)
+    warnings = [*decision.warnings, *map(_no_agent, refusals)]
+    if record:  # the first pass has counted them
+        return decision._replace(warnings=warnings)
+    agents = [(container.name, decision.reason) for container, _ in subject.budget.agents]
+    agents += [(refusal.container or refusal.annotation, refusal.reason) for refusal in refusals]
+    return decision._replace(warnings=warnings, agents=agents)
+
+
+def _decide(
+    document: Object,
+    workload: Workload,
+    subject: Assessment,
+    record: Record | None,
+    image: AgentImage | None,
+) -> Decision:
     if reason := why_left_alone(subject):
         return Decision(reason, warnings=_warnings(subject) if reason == "zero-delay" else ())
     budget = _revised(subject.budget, workload.pod, record) if record else subject.budget
-    edits = edits_for(workload.pod, budget, _native(workload.pod, record, settings))
+    edits = edits_for(workload.pod, budget, _native(workload.pod, record, subject.settings))
+    if image and subject.budget.agents:
+        edits += agent_edits(document, workload.pod.path, subject.budget.agents, image)
     if not edits:
         return Decision("already-injected" if record else "already-safe", (), _warnings(subject))
 
-    assert subject.pod.grace is not None and budget.grace is not None  # or it was left alone
-    sleeps = {container.name: seconds for container, seconds in budget.sleeps}
-    status = Record(
-        subject.pod.grace,
-        budget.grace,
-        {**(record.sleeps if record else {}), **sleeps},
-        [container.name for container in workload.pod.containers],
-    ).annotation()
+    assert subject.pod.grace is not None  # or it was left alone
+    status = _record(subject.pod.grace, budget, workload.pod, record).annotation()
     if not _has_room(document, status):
         return Decision("annotations-full")
     edits.append(Edit(("metadata", "annotations", STATUS), status))
@@ -71,6 +95,21 @@ def decide(review: Review, settings: Settings, own_namespaces: Collection[str] =
     return Decision("injected", patch, warnings)
 
 
+def _record(original_grace: int, budget: Budget, pod: Pod, earlier: Record | None) -> Record:
+    sleeps = {container.name: seconds for container, seconds in budget.sleeps}
+    agents = {container.name: call.runtime for container, call in budget.agents}
+    if earlier:
+        agents = {**earlier.agents, **agents}
+        sleeps = {k: v for k, v in earlier.sleeps.items() if k not in agents} | sleeps
+    names = [container.name for container in pod.containers]
+    return Record(original_grace, budget.grace or 0, sleeps, names, agents)
+
+
+def _no_agent(refusal: Refusal) -> str:
+    who = f"container {refusal.container}" if refusal.container else "this Pod"
+    return f"k8s-grace gives {who} no agent: {refusal.message}; {refusal.help}"
+
+
 def _declares_grace(pod: Object) -> bool:
     """Whether it comes from `kubectl apply`, of either side, with a grace period written out."""
     metadata = pod.get("metadata")
@@ -81,18 +120,25 @@ def _declares_grace(pod: Object) -> bool:
 
 
 def _before(workload: Workload, record: Record) -> Workload:
-    containers = tuple(
-        container._replace(hook=None) if container.name in record.sleeps else container
-        for container in workload.pod.containers
-    )
+    hooks: dict[Path, Hook | None] = {}
+    for container in workload.pod.containers:
+        if container.name in record.sleeps:
+            hooks[container.path] = None
+        elif container.name in record.agents and container.hook and container.hook.agent:
+            replaced = container.hook.agent.at_least
+            hooks[container.path] = sleep_hook(replaced, native=True) if replaced else None
+    # An agent stays, even if a newcomer turns its container into a companion.
+    kept = {f"{AGENT}.{name}": runtime for name, runtime in record.agents.items()}
+    pod = workload.pod.with_hooks(hooks)
     return workload._replace(
-        pod=workload.pod._replace(containers=containers, grace=record.original_grace)
+        pod=pod._replace(grace=record.original_grace, annotations={**pod.annotations, **kept})
     )
 
 
 def _revised(budget: Budget, pod: Pod, record: Record) -> Budget:
     """`budget` less what the Pod already has from us."""
-    planned = {container.name: seconds for container, seconds in budget.sleeps}
+    planned = {container.name for container, _ in (*budget.sleeps, *budget.agents)}
+    calls = {item.name: item.hook.agent for item in pod.containers if item.hook}
     floor = record.grace
     if {container.name for container in pod.containers}.difference(record.containers):
         # A newcomer may turn an app into a companion, which needs less. Our own addition can then
@@ -103,8 +149,10 @@ def _revised(budget: Budget, pod: Pod, record: Record) -> Budget:
             if container.hook and container.hook.native and container.name not in planned
         ]
         floor = min(floor, max(staying, default=0))
+    sleeps = [sleep for sleep in budget.sleeps if sleep.container.name not in record.agents]
     return budget._replace(
-        sleeps=tuple(s for s in budget.sleeps if record.sleeps.get(s.container.name) != s.seconds),
+        sleeps=tuple(s for s in sleeps if record.sleeps.get(s.container.name) != s.seconds),
+        agents=tuple(a for a in budget.agents if calls.get(a.container.name) != a.call),
         grace=max(budget.grace or 0, floor),
     )
 

@@ -6,11 +6,12 @@ from typing import NamedTuple
 import orjson
 
 from k8s_grace_engine.annotations import STATUS
-from k8s_grace_engine.fields import dig, dig_list, whole
+from k8s_grace_engine.fields import dig, dig_list, dig_texts, whole
 from k8s_grace_engine.hooks.hook import sleep_hook
 from k8s_grace_engine.workload import Pod
 
-VERSION = 1
+# Version 2 adds `agents`. A Pod with none still gets version 1, which the first release can read.
+_VERSIONS = (1, 2)
 
 
 class Record(NamedTuple):
@@ -18,17 +19,17 @@ class Record(NamedTuple):
     grace: int
     sleeps: Mapping[str, int]  # by container
     containers: list[str]  # all that the Pod had
+    agents: Mapping[str, str]  # the runtime, by container
 
     def annotation(self) -> str:
-        return orjson.dumps(
-            {
-                "version": VERSION,
-                "originalGrace": self.original_grace,
-                "grace": self.grace,
-                "sleeps": self.sleeps,
-                "containers": self.containers,
-            }
-        ).decode()
+        stored = {
+            "version": 2 if self.agents else 1,
+            "originalGrace": self.original_grace,
+            "grace": self.grace,
+            "sleeps": self.sleeps,
+            "containers": self.containers,
+        }
+        return orjson.dumps(stored | {"agents": self.agents} if self.agents else stored).decode()
 
 
 def believed_record(pod: Pod) -> Record | None:
@@ -40,7 +41,7 @@ def believed_record(pod: Pod) -> Record | None:
     except orjson.JSONDecodeError:
         return None
     original, sleeps = whole(dig(stored, "originalGrace")), dig(stored, "sleeps")
-    if dig(stored, "version") != VERSION or original is None or not isinstance(sleeps, dict):
+    if dig(stored, "version") not in _VERSIONS or original is None or not isinstance(sleeps, dict):
         return None
     if pod.grace is None or stored.get("grace") != pod.grace or not 0 < original <= pod.grace:
         return None
@@ -52,4 +53,8 @@ def believed_record(pod: Pod) -> Record | None:
         ours = type(seconds) is int and (sleep_hook(seconds, True), sleep_hook(seconds, False))
         if not ours or hooks.get(name) not in ours:
             return None
-    return Record(original, pod.grace, sleeps, seen)
+    agents = dig_texts(stored, "agents")
+    runtimes = {name: hook.agent.runtime for name, hook in hooks.items() if hook and hook.agent}
+    if (stored["version"] == 2) != bool(agents) or not agents.items() <= runtimes.items():
+        return None
+    return Record(original, pod.grace, sleeps, seen, agents)

@@ -18,6 +18,7 @@ from k8s_grace_certs.kube import SERVICE_ACCOUNT, Api, ApiError
 from k8s_grace_certs.serving import BadPair, Mounted
 from k8s_grace_certs.trust import Caller
 from k8s_grace_engine import config
+from k8s_grace_engine.agents.edits import AgentImage
 from k8s_grace_engine.rules import DEFAULT_RULES
 from k8s_grace_engine.settings import SettingError, Settings
 
@@ -62,6 +63,7 @@ def serve(flags: argparse.Namespace) -> None:
             Policy(DEFAULT_RULES.union(flags.select).difference(flags.ignore), flags.deny_on),
             [flags.namespace] if flags.namespace else [],
             flags.audit,
+            AgentImage(flags.agent_image, flags.agent_pull_secret) if flags.agent_image else None,
         )
         delay = flags.shutdown_delay
         if delay is None:

@@ -54,6 +54,8 @@ def judge(
             rules.append(finding.rule)
             # Opting out is the way to do without a hook, so it must not bring a denial.
             chosen = opted_out and finding.rule == "missing-prestop"
+            # Nor must turning the agents off.
+            chosen |= finding.rule == "missing-agent" and not settings.offers_agents
             lines = denials if may_deny and finding.severity in denied and not chosen else warnings
             lines.append(_line(workload, finding))
     if denials:

@@ -6,6 +6,7 @@ from math import inf
 
 from ..fields import Fields, Object, Path, is_placeholder, shape
 from ..spelling import shown
+from .agent import agent_hook, read_agent_command
 from .commands import base_name, is_shell, run
 from .effect import (
     MAX_HOOK_CHARACTERS,
@@ -22,6 +23,7 @@ from .hook import Deregistration, Hook, Kind
 _STEPS_FOR_A_SLEEP = 100
 # Template directives that are not shell, and would not parse as it.
 _DIRECTIVE = r"\$?\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|(?<=sleep )[<#]\S*[>}#]"
+_ONLY_SLEEPS = r"([\w/]*sh -c\s+(exec )?)?((/usr)?/bin/)?sleep\s+[0-9.]+[smh]?[\s;]*"
 
 _HANDLERS = ("exec", "httpGet", "sleep", "tcpSocket")
 _HANDLER = shape("preStop", " ".join(_HANDLERS), command="preStop.exec", seconds="preStop.sleep")
@@ -72,7 +74,7 @@ def _native(fields: Fields, handler: Object, path: Path) -> Hook:
         return Hook("opaque", 0, None, field, native=True)
     if seconds is not None and seconds < 0:
         return _broken(field, "a negative sleep is refused", "write a positive number")
-    return Hook("fixed", seconds or 0, seconds or 0, field, native=True)
+    return Hook("fixed", seconds or 0, seconds or 0, field, native=True, only_sleeps=True)
 
 
 def _exec(
@@ -86,6 +88,8 @@ def _exec(
         if is_placeholder(handler["exec"]) or is_placeholder(action.get("command")):
             return Hook("opaque", 0, None, field)
         return _broken(field, "its command is empty, so the Pod is refused", "give it a command")
+    if call := read_agent_command(command):
+        return agent_hook(call, environment.variables)
     text = " ".join(command)
     if base_name(command[0]) == "sleep":
         steps = _STEPS_FOR_A_SLEEP
@@ -170,6 +174,7 @@ def _summary(effect: Effect, command: tuple[str, ...]) -> Hook:
         stops_server="stop" in names,
         stops_before_waiting=first == "stop" and "wait" in names,
         deregistration=left and Deregistration(left.detail, most - left.at),
+        only_sleeps=kind == "fixed" and re.fullmatch(_ONLY_SLEEPS, " ".join(command)) is not None,
     )
 
 

@@ -12,6 +12,15 @@ class Deregistration(NamedTuple):
     then_at_most: float  # the longest that the hook goes on afterwards; inf if unknown
 
 
+class AgentCall(NamedTuple):
+    """The flags of an agent's hook."""
+
+    runtime: str
+    delay: int
+    drain: int
+    at_least: int  # the sleep that it replaced
+
+
 class Hook(NamedTuple):
     kind: Kind
     min_seconds: float  # it certainly waits this long
@@ -25,6 +34,8 @@ class Hook(NamedTuple):
     stops_server: bool = False
     stops_before_waiting: bool = False
     deregistration: Deregistration | None = None
+    only_sleeps: bool = False
+    agent: AgentCall | None = None
 
     @property
     def longest_known(self) -> float:
@@ -33,5 +44,5 @@ class Hook(NamedTuple):
 
 def sleep_hook(seconds: int, native: bool) -> Hook:
     if native:
-        return Hook("fixed", seconds, seconds, ("sleep", "seconds"), native=True)
-    return Hook("fixed", seconds, seconds, ("exec", "command"), program="sleep")
+        return Hook("fixed", seconds, seconds, ("sleep", "seconds"), native=True, only_sleeps=True)
+    return Hook("fixed", seconds, seconds, ("exec", "command"), program="sleep", only_sleeps=True)

@@ -39,6 +39,7 @@ from ..assessment import Assessment
 from ..findings import Finding, Pointer
 from ..hooks.commands import base_name, is_shell
 from ..hooks.hook import Hook
+from ..platforms import bare_image
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -70,8 +71,4 @@ def _lacking(hook: Hook, image: str, windows: bool) -> str | None:
         return None
     if not re.fullmatch(r"((/usr)?/bin/)?\w+", hook.program):
         return None  # an unusual path: someone has put it there
-    if windows or re.search(r"nanoserver|servercore|/windows[/:]|:[^/]*windows[^/]*$", image):
-        return "a Windows"
-    if re.search(r"distroless|chiseled", image) and not re.search(r"debug|-dev\b", image):
-        return "a distroless"
-    return None
+    return bare_image(image, windows)

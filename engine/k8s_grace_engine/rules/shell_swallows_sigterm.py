@@ -52,8 +52,8 @@ def _swallows(app: Container) -> bool:
     call = invocation([*app.command, *app.args])
     if "c" not in call.options or not call.operands:
         return False
-    # A hook that stops the server, or one that we cannot read, may do what the signal would.
-    if app.hook and (app.hook.stops_server or app.hook.kind == "opaque"):
+    # A hook that stops or drains the server, or that we cannot read, may do what the signal would.
+    if app.hook and (app.hook.stops_server or app.hook.agent or app.hook.kind == "opaque"):
         return False
     script = call.operands[0]
     if script.lstrip().startswith("exec "):

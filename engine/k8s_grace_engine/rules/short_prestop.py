@@ -14,7 +14,8 @@ longest wait is known is reported.
 | Eureka | 95 s | The server's cache (30), the client's fetch (30) and Spring's cache (35) |
 | Spring's `serviceregistry` endpoint | 35 s | Spring Cloud LoadBalancer's cache, on top of the registry's |
 
-A registry's wait counts from the request in the hook that deregisters.
+A registry's wait counts from the request in the hook that deregisters. The Java agent leaves at
+once, whichever registry the container's variables name.
 
 ## Bad
 
@@ -43,6 +44,7 @@ from ..assessment import Assessment
 from ..budget import is_self_draining, own_delay, serving_time
 from ..findings import Finding, Pointer, in_seconds
 from ..lags import registry_lag, routing_lag
+from ..settings import OWN_DELAY
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -62,11 +64,14 @@ def check(subject: Assessment) -> Iterator[Finding]:
             if cache.seconds - afterwards > max(lag.seconds - waits, 0):
                 lag, waits, when = cache, afterwards, "after it deregisters"
         if waits < lag.seconds:
-            where = "the hook" if hook else "K8S_GRACE_DELAY"
+            seconds = max(lag.seconds, settings.delay)
+            where = "the hook" if hook and not hook.agent else OWN_DELAY
+            advice = f"wait at least {seconds} s in {where}, and raise the grace period to match"
+            if hook and hook.agent and OWN_DELAY not in app.env:
+                advice = f'annotate it k8s-grace/delay: "{seconds}"'
             yield Finding(
                 f"it serves for at most {in_seconds(waits)} {when}, but {lag.reason}",
                 Pointer(app.hook_path if hook else app.path, f"waits {in_seconds(waits)}"),
-                f"wait at least {max(lag.seconds, settings.delay)} s in {where}, "
-                "and raise the grace period to match",
+                advice,
                 app.name,
             )

@@ -1,0 +1,47 @@
+"""What a Pod's spec and its images' names say of the system that it runs on."""
+
+import re
+
+from .fields import Object, dig, dig_list, dig_text
+
+_WINDOWS_IMAGE = r"nanoserver|servercore|/windows[/:]|:[^/]*windows[^/]*$"
+
+
+def required_label(spec: Object, name: str) -> str:
+    """The one value that the node's kubernetes.io/NAME must have; "" if there is none."""
+    if "nodeSelector" not in spec and "affinity" not in spec:
+        return ""
+    keys = f"kubernetes.io/{name}", f"beta.kubernetes.io/{name}"
+    for key in keys:
+        if value := dig_text(spec, "nodeSelector", key):
+            return value
+    required = dig(
+        spec, "affinity", "nodeAffinity", "requiredDuringSchedulingIgnoredDuringExecution"
+    )
+    # A node may match any one term.
+    allowed = {_required_by(term, keys) for term in dig_list(required, "nodeSelectorTerms")}
+    return allowed.pop() if len(allowed) == 1 else ""
+
+
+def _required_by(term: object, keys: tuple[str, ...]) -> str:
+    for rule in dig_list(term, "matchExpressions"):
+        is_ours = dig(rule, "key") in keys and dig(rule, "operator") == "In"
+        if is_ours and len(dig_list(rule, "values")) == 1:
+            return dig_text(rule, "values", 0)
+    return ""
+
+
+def is_windows(spec: Object) -> bool:
+    if system := dig_text(spec, "os", "name") or required_label(spec, "os"):
+        return system == "windows"
+    # As when a RuntimeClass picks the node.
+    images = (dig_text(container, "image")[:512] for container in dig_list(spec, "containers"))
+    return any(re.search(_WINDOWS_IMAGE, image) for image in images)
+
+
+def bare_image(image: str, windows: bool) -> str:
+    """ "a Windows" or "a distroless" for an image with no shell and no sleep; otherwise ""."""
+    if windows:
+        return "a Windows"
+    bare = re.search(r"distroless|chiseled", image) and not re.search(r"debug|-dev\b", image)
+    return "a distroless" if bare else ""
