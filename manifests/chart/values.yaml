@@ -18,6 +18,14 @@ hook: auto  # or native, exec
 proxies: null  # a list of container names, in place of the built-in one
 kubeVersion: ""  # such as "1.29"; empty asks the cluster
 
+# For Pods annotated k8s-grace/agent. With no repository, none gets an agent.
+agents:
+  image:
+    repository: ""  # build agents/Dockerfile, push it, and name it here
+    tag: ""  # the chart's appVersion
+    digest: ""  # sha256:...; replaces the tag
+  imagePullSecrets: []  # such as {name: registry}; each must exist in the Pod's own namespace
+
 # Log and count what would change, and change nothing.
 audit: false
 

@@ -2,6 +2,8 @@
 """Write directories to standard output as an OCI image archive, one layer each.
 
 Usage: mkimage.py NAME:TAG ROOTFS[:OVERLAY...] [ENTRYPOINT...]
+
+IMAGE_USER, if set, is the image's USER.
 """
 
 import hashlib
@@ -52,7 +54,11 @@ def main(name, directories, *entrypoint):
         {
             "os": "linux",
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
-            "config": {"Env": ["PATH=/usr/local/bin:/usr/bin:/bin"], "Entrypoint": entrypoint},
+            "config": {
+                "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"],
+                "Entrypoint": entrypoint,
+                "User": os.environ.get("IMAGE_USER", ""),
+            },
             "rootfs": {"type": "layers", "diff_ids": [layer["digest"] for layer in layers]},
         },
     )

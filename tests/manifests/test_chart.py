@@ -68,6 +68,15 @@ def test_our_own_manifests_pass_our_linter_with_every_rule_on(values, tmp_path):
 
 def test_the_charts_defaults_are_the_webhooks():
     assert config.load(flags_of(rendered())).settings == Settings()
+    assert flags_of(rendered()).agent_image is flags_of(rendered("agents=null")).agent_image is None
+
+
+def test_the_agents_image_and_its_pull_secrets_reach_the_webhook():
+    values = ["agents.image.repository=example.com:5000/a", "agents.imagePullSecrets[0].name=pull"]
+    version = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
+    flags = flags_of(rendered(*values))
+    assert flags.agent_image == f"example.com:5000/a:{version}"
+    assert flags.agent_pull_secret == ["pull"]
 
 
 def test_every_setting_has_a_value():
@@ -103,6 +112,7 @@ def test_a_tag_that_looks_like_a_number_stays_as_it_is(tmp_path):
     [
         (["--set=dealy=5"], "dealy"),
         (["--set=delay=soon"], "delay"),
+        (["--set=agents.image.repository=example.com/agents:1"], "repository"),
         (["--set=delay=99999m"], "delay"),
         (["--set=certificates.lifetime=5s"], "lifetime"),
         (["--set=validation.ignore={short-drian}"], "ignore"),

@@ -27,6 +27,7 @@ import httpx
 import yaml
 
 from . import ROOT
+from .agents import image_files
 from .apiserver import TESTCLUSTER
 from .chart import CHART
 from .images import project_layers, write_layer
@@ -34,6 +35,7 @@ from .programs import need, unavailable, wait_for
 
 NAMESPACE = "k8s-grace"
 INSTALL_YAML = ROOT / "manifests/install.yaml"
+_USER = "65532:65532"  # as in both Dockerfiles
 _NAMED_BY = ("E2E_CONTEXT", "E2E_KUBECONFIG", "E2E_LOAD_IMAGE")
 
 
@@ -84,18 +86,19 @@ class Cluster:
         where = ["--namespace", namespace] if namespace else []
         return self.kubectl("apply", *where, "--filename", "-", stdin=text)
 
-    def image(self, name, layers, *entrypoint):
+    def image(self, name, layers, *entrypoint, user=""):
         """Load an image whose layers are these directories."""
         arguments = [name, ":".join(map(str, layers)), *entrypoint]
+        env = self.env | {"IMAGE_USER": user}
         if self.is_ours:
-            subprocess.run([TESTCLUSTER, "image", *arguments], env=self.env, check=True)
+            subprocess.run([TESTCLUSTER, "image", *arguments], env=env, check=True)
             return
         with tempfile.NamedTemporaryFile(dir=self.scratch, suffix=".tar") as archive:
             pack = [sys.executable, TESTCLUSTER.with_name("mkimage.py"), *arguments]
-            subprocess.run(pack, stdout=archive, check=True)
+            subprocess.run(pack, env=env, stdout=archive, check=True)
             self.run(*shlex.split(self._load_image), archive.name)
 
-    def python_image(self, name, *entrypoint, files=None):
+    def python_image(self, name, *entrypoint, files=None, user=""):
         """Load an image of Python, this project and its dependencies, with no shell or `sleep`.
 
         `files` maps further paths in the image to text, or to a file or directory to copy.
@@ -103,7 +106,7 @@ class Cluster:
         layers = project_layers(self.scratch)
         with tempfile.TemporaryDirectory(dir=self.scratch) as extra:
             write_layer(Path(extra), files or {})
-            self.image(name, [*layers, extra] if files else layers, *entrypoint)
+            self.image(name, [*layers, extra] if files else layers, *entrypoint, user=user)
 
 
 @contextmanager
@@ -145,8 +148,17 @@ def load_webhook_image(cluster):
     if not cluster.has_webhook_image:
         repository = yaml.safe_load((CHART / "values.yaml").read_text())["image"]["repository"]
         tag = yaml.safe_load((CHART / "Chart.yaml").read_text())["appVersion"]
-        cluster.python_image(f"{repository}:{tag}", "k8s-grace-webhook")
+        cluster.python_image(f"{repository}:{tag}", "k8s-grace-webhook", user=_USER)
         cluster.has_webhook_image = True
+
+
+def load_agents_image(cluster, *runtimes):
+    """Load the image of these runtimes' agents, and return the chart's values that name it."""
+    with tempfile.TemporaryDirectory(dir=cluster.scratch) as root:
+        files = {f"agents/{name}": source for name, source in image_files(*runtimes).items()}
+        write_layer(Path(root), files)
+        cluster.image("localhost/k8s-grace-agents:1", [root], "/agents/hook", user=_USER)
+    return "agents.image.repository=localhost/k8s-grace-agents", "agents.image.tag=1"
 
 
 def install(cluster, *values, plain=False):

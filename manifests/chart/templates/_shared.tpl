@@ -21,6 +21,14 @@ namespace: {{ .Release.Namespace | quote }}
 {{ include "k8s-grace.clusterMetadata" . }}
 {{- end }}
 
+{{/* Takes the root and an image's values. toJson, or the tag 20260101 would be 2.0260101e+07. */}}
+{{- define "k8s-grace.image" -}}
+{{- $version := (index . 0).Chart.AppVersion -}}
+{{- with index . 1 -}}
+{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $version | toJson | trimAll "\"" }}{{ end }}
+{{- end }}
+{{- end }}
+
 {{- define "k8s-grace.host" -}}
 {{ include "k8s-grace.name" . }}.{{ .Release.Namespace }}.svc
 {{- end }}

@@ -44,11 +44,8 @@ spec:
         {{- end }}
       containers:
         - name: webhook
-          {{- with .Values.image }}
-          {{- /* toJson, or a tag such as 20260101 would be printed as 2.0260101e+07. */}}
-          image: "{{ .repository }}{{ if .digest }}@{{ .digest }}{{ else }}:{{ .tag | default $.Chart.AppVersion | toJson | trimAll "\"" }}{{ end }}"
-          imagePullPolicy: {{ .pullPolicy }}
-          {{- end }}
+          image: {{ include "k8s-grace.image" (list . .Values.image) | quote }}
+          imagePullPolicy: {{ .Values.image.pullPolicy }}
           args:
             - serve
             - --host=*
@@ -77,6 +74,13 @@ spec:
             {{- end }}
             {{- with .Values.kubeVersion }}
             - {{ printf "--kube-version=%s" . | quote }}
+            {{- end }}
+            {{- /* With --reuse-values, a release from before the agents has no such key. */}}
+            {{- if ((.Values.agents).image).repository }}
+            - {{ printf "--agent-image=%s" (include "k8s-grace.image" (list . .Values.agents.image)) | quote }}
+            {{- range .Values.agents.imagePullSecrets }}
+            - {{ printf "--agent-pull-secret=%s" .name | quote }}
+            {{- end }}
             {{- end }}
             {{- if .Values.audit }}
             - --audit
