@@ -13,11 +13,6 @@ from .record import Record
 
 _DEFAULTS = Settings()
 _STARTING = ("missing-readiness-probe", "early-readiness")
-RETIRE_CONNECTIONS = (
-    'Have the server answer with "Connection: close" for a few seconds before it stops: wrap an '
-    "ASGI app in k8s_grace_drain.Drain, or keep nginx's keepalive_time below the delay. "
-    "A preStop hook cannot do this."
-)
 
 
 @dataclass(frozen=True)
@@ -34,6 +29,20 @@ class Cause:
 class Delay:
     measured: float  # the longest that a route was seen to outlive its Pod's deletion
     suggested: int
+
+
+def retire_connections(setup: Setup) -> str:
+    if setup.agent:
+        return (
+            f"The Pods have the {setup.agent} agent, which should have retired them: see the lines "
+            'that begin "k8s-grace:" in the log of a Pod as it stops.'
+        )
+    return (
+        'The server must answer with "Connection: close" before it stops, which a sleep cannot '
+        "make it do. With the webhook, annotate the Pods k8s-grace/agent: java, node or python. "
+        "Or wrap an ASGI app in k8s_grace_drain.Drain, or keep nginx's keepalive_time below the "
+        "delay."
+    )
 
 
 def measured_delay(blames: list[Blame]) -> Delay | None:
@@ -79,6 +88,8 @@ def _words(name: str, setup: Setup, record: Record, delay: Delay | None) -> tupl
     injector = "if the hook is the webhook's" if setup.has_hook else "with the webhook"
     hook = f'Set {sleep}; or, {injector}, the Pod annotation k8s-grace/delay: "{seconds}".'
     waited = f"{setup.wait:g} s" if setup.wait_is_known else "as long as their hook runs"
+    if setup.agent:
+        hook = f'Set the Pod annotation k8s-grace/delay: "{seconds}".'
     if setup.self_draining:
         hook = (
             f"Set K8S_GRACE_DELAY={seconds}, and terminationGracePeriodSeconds to "
@@ -136,12 +147,12 @@ def _words(name: str, setup: Setup, record: Record, delay: Delay | None) -> tupl
         "keep-alive-cut": (
             "Kept-alive connections stay with their Pod whatever the routes say, and were cut "
             "when it stopped.",
-            RETIRE_CONNECTIONS,
+            retire_connections(setup),
         ),
         "in-flight-cut": (
             "Requests that had already reached a Pod, or a proxy's open connection to it, were "
             "lost when it stopped.",
-            f"On SIGTERM the app must finish what it has begun. {RETIRE_CONNECTIONS}",
+            f"On SIGTERM the app must finish what it has begun. {retire_connections(setup)}",
         ),
         "sidecar-stops-first": (
             f"The app gave errors after container {setup.hasty_companion}, which has no hook, "

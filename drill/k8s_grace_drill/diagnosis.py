@@ -43,7 +43,13 @@ def diagnose(record: Record) -> list[Blame]:
             cuts.append(failure)
         else:
             routed[failure.lane.label, failure.kind in _ROUTE_KINDS].append(failure)
-    bursts = [burst for failures in routed.values() for burst in _bursts(failures, judge.gap)]
+    bursts = []
+    for failures in routed.values():
+        found = list(_bursts(failures, judge.gap))
+        if _are_echoes(found):
+            blames += [Blame(failure, "unexplained", None) for failure in failures]
+        else:
+            bursts += found
     # Where a stop and a start coincide, as they do in a rollout, the clear cases decide.
     starts_fail = any(judge.starting(x[0]) and not judge.stopping(x[0]) for x in bursts)
     stale = []
@@ -67,6 +73,16 @@ def _bursts(failures: list[Failure], gap: float) -> Iterator[list[Failure]]:
         latest = failure.moment
     if burst:
         yield burst
+
+
+def _are_echoes(bursts: list[list[Failure]]) -> bool:
+    """Whether all that failed on a route is a timeout here and there.
+
+    A Pod that has stopped, or not yet started, refuses. Only an address that is gone is silent,
+    and a route that outlived it would lose more than one request. A stale conntrack entry loses
+    exactly one, at any moment, however well that fits some Pod's stop.
+    """
+    return all(len(x) == 1 and x[0].kind in ("timeout", "unreachable") for x in bursts)
 
 
 class _Judge:

@@ -24,6 +24,7 @@ class Setup:
     wait_is_known: bool = True  # and its hook ends then
     has_hook: bool = False
     self_draining: bool = False
+    agent: str = ""  # the runtime, if the hook is an agent's
     grace: int = DEFAULT_GRACE
     has_readiness_probe: bool = True
     hook_problem: str = ""
@@ -54,6 +55,7 @@ def read_setup(pod: Object) -> Setup:
         wait_is_known=hook is None or hook.min_seconds == hook.max_seconds,
         has_hook=hook is not None,
         self_draining=is_self_draining(spec),
+        agent=hook.agent.runtime if hook and hook.agent else "",
         grace=DEFAULT_GRACE if spec.grace is None else spec.grace,
         has_readiness_probe=any(app.has_readiness_probe for app in apps),
         hook_problem=problem,

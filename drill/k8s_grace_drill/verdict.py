@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .causes import RETIRE_CONNECTIONS, Cause, Delay, explain, measured_delay
+from .causes import Cause, Delay, explain, measured_delay, retire_connections
 from .diagnosis import Blame, diagnose
 from .record import Record
 from .tally import TICKS, Tally, tick
@@ -103,7 +103,8 @@ def _near_misses(record: Record, causes: list[Cause]) -> Iterator[str]:
     if (closes := _silent_closes(record)) and "keep-alive-cut" not in [x.name for x in causes]:
         yield (
             f"Kept-alive connections closed without notice as Pods stopped: {closes:,}. They were "
-            f"idle, but a request sent at that instant is lost. {RETIRE_CONNECTIONS}"
+            f"idle, but a request sent at that instant is lost. "
+            + retire_connections(record.old[0].setup)
         )
     if record.failed:
         return

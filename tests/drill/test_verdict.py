@@ -91,6 +91,23 @@ def test_a_self_draining_app_is_told_of_its_variable_and_not_of_a_hook():
     assert "K8S_GRACE_DELAY=6" in judge(record(lives, stale(lives, 4, "503"))).causes[0].fix
 
 
+def test_pods_with_an_agent_are_told_of_the_annotation_and_not_of_a_sleep():
+    lives = rollout(Setup(2, has_hook=True, agent="java"))
+    fix = judge(record(lives, stale(lives, 4))).causes[0].fix
+    assert fix == 'Set the Pod annotation k8s-grace/delay: "6".'
+
+
+@pytest.mark.parametrize(
+    ("agent", "words"), [("", "k8s-grace/agent: java, node or python"), ("node", "node agent")]
+)
+def test_for_kept_alive_connections_the_agent_is_advised_or_else_its_log(agent, words):
+    made = record(rollout(replace(HOOKED, agent=agent)))
+    made.tallies[1].silent_closes.update([tick(20.3)])
+    assert words in judge(made).notes[0]
+    made.tallies[1].failures.append(Failure(KEPT, "reset", 20.1, 20.1, True))
+    assert words in judge(made).causes[0].fix
+
+
 def test_a_hook_that_only_the_new_pods_have_calls_for_a_second_drill():
     lives = rollout(Setup(), new=HOOKED)
     assert "run the drill again" in judge(record(lives, stale(lives, 4))).causes[0].fix
@@ -298,7 +315,7 @@ def test_a_lone_failure_long_after_readiness_is_not_blamed_on_the_probe(kind):
 
 
 @pytest.mark.parametrize("setup", [Setup(), HOOKED])
-@pytest.mark.parametrize("kind", ["timeout", "refused", "503"])
+@pytest.mark.parametrize("kind", ["refused", "503"])
 def test_a_lone_failure_well_after_a_stop_measures_no_delay(setup, kind):
     lives = rollout(setup, step=12)
     for life in lives[1::2]:
@@ -309,3 +326,15 @@ def test_a_lone_failure_well_after_a_stop_measures_no_delay(setup, kind):
     assert late.delay is None
     prompt = judge(record(lives, failing(stop + 0.2, stop + 0.2, kind)))
     assert prompt.delay.measured == pytest.approx(setup.wait + 0.2)
+
+
+@pytest.mark.parametrize("setup", [Setup(), HOOKED])
+@pytest.mark.parametrize("kind", ["timeout", "unreachable"])
+def test_lone_timeouts_blame_no_hook_however_well_they_fit_a_stop(setup, kind):
+    lives = rollout(setup, step=12)
+    echoes = [Failure(NEW, kind, x.stops_serving + 0.2, x.stops_serving + 5.2) for x in lives[::4]]
+    verdict = judge(record(lives, echoes))
+    assert ([x.name for x in verdict.causes], verdict.delay) == (["unexplained"], None)
+    assert verdict.result == "failed" and "conntrack" in verdict.causes[0].fix
+    stop = lives[2].stops_serving
+    assert "unexplained" not in causes(lives, echoes + failing(stop + 0.1, stop + 0.5, "refused"))
