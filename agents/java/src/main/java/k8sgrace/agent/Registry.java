@@ -1,0 +1,71 @@
+package k8sgrace.agent;
+
+import java.io.IOException;
+
+/** What differs among Spring Cloud's registries. */
+enum Registry {
+  /** The lag is the server's cache 30, the client's fetch 30, and LoadBalancer's cache 35. */
+  EUREKA("Eureka", 95) {
+    /** Spring also "registers" an app that only looks others up. */
+    @Override
+    boolean lists(Object registration) throws Exception {
+      return Reflect.is(
+          registration, "getEurekaClient", "getEurekaClientConfig", "shouldRegisterWithEureka");
+    }
+
+    /** Spring only marks the instance DOWN. The client may take 30 s to send that. */
+    @Override
+    void confirm(Object registry, Object registration) throws Exception {
+      if (!Reflect.is(registration, "getEurekaClient", "register")) {
+        throw new IOException("the server did not take the status DOWN");
+      }
+    }
+  },
+
+  NACOS("Nacos", 45) {
+    /** Spring logs a failure and returns as if there were none. */
+    @Override
+    void confirm(Object registry, Object registration) throws Exception {
+      Object settings = Reflect.read(registry, "nacosDiscoveryProperties");
+      Reflect.call(
+          Reflect.get(registry, "namingService"),
+          "deregisterInstance",
+          Reflect.get(registration, "getServiceId"),
+          Reflect.get(settings, "getGroup"),
+          Reflect.call(registry, "getNacosInstanceFromRegistration", registration));
+    }
+  },
+
+  CONSUL("Consul", 35),
+  ZOOKEEPER("ZooKeeper", 35);
+
+  final String title;
+  /** How many seconds callers with default settings go on using an instance that has left. */
+  final int lag;
+
+  Registry(String title, int lag) {
+    this.title = title;
+    this.lag = lag;
+  }
+
+  /** The kind of a ServiceRegistry, which may be the app's own subclass. */
+  static Registry of(Object registry) {
+    for (Class<?> type = registry.getClass(); type != null; type = type.getSuperclass()) {
+      for (Registry kind : values()) {
+        if (type.getSimpleName().equalsIgnoreCase(kind.title + "ServiceRegistry")) {
+          return kind;
+        }
+      }
+    }
+    throw new IllegalArgumentException(registry.getClass().getName());
+  }
+
+  boolean lists(Object registration) throws Exception {
+    return true;
+  }
+
+  /** After Spring's deregister: returns once the server knows, or throws. */
+  void confirm(Object registry, Object registration) throws Exception {
+    // Consul's and ZooKeeper's deregister do so themselves.
+  }
+}

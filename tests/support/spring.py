@@ -1,0 +1,143 @@
+"""The sample Spring apps, which know nothing of k8s-grace. Spring's properties configure them."""
+
+import os
+import subprocess
+from http.client import HTTPConnection
+from pathlib import Path
+from typing import NamedTuple
+from uuid import uuid4
+
+from . import ROOT
+from .agents import cached, maven
+from .programs import conda_bin, free_port, need, unavailable, wait_for
+
+SAMPLES = ROOT / "tests/agents/apps/spring"
+RELEASES = {
+    2: {"boot": "2.7.18", "cloud": "2021.0.9", "alibaba": "2021.0.6.2"},
+    3: {"boot": "3.5.16", "cloud": "2025.0.0", "alibaba": "2025.0.0.0"},
+    4: {"boot": "4.2.0", "cloud": "2026.0.0"},
+}
+READINESS = "/actuator/health/readiness"
+# Starts in half the time, and leaves the other core to the test.
+QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m"]
+
+
+class App(NamedTuple):
+    directory: Path  # of jars, the app's own among them
+    main: str
+
+    def command(self, *options, java=None):
+        return [java or jdk("java"), *QUICK, *options, "-cp", f"{self.directory}/*", self.main]
+
+
+def jdk(program):
+    return need(program, "default-jdk-headless")
+
+
+def java_of(release):
+    """The launcher of a release other than the machine's own."""
+    for home in Path("/usr/lib/jvm").glob(f"*-{release}-*"):
+        return home / "bin/java"
+    directory = conda_bin(f"openjdk-{release}", f"openjdk={release}")
+    return directory / "java" if directory else unavailable(f"needs Java {release}, or micromamba")
+
+
+def libraries(boot, *profiles):
+    """A directory with the jars that these profiles of dependencies/pom.xml bring."""
+
+    def build(source, out):
+        versions = [f"-D{name}={version}" for name, version in RELEASES[boot].items()]
+        goal = ["dependency:copy-dependencies", f"-DoutputDirectory={out}"]
+        maven(source, *versions, f"-P{','.join(profiles)}", *goal)
+
+    name = "-".join(["spring", *RELEASES[boot].values(), *profiles])
+    return cached(name, SAMPLES / "dependencies", build)
+
+
+def app(main, *profiles, boot=3):
+    """One class of src/sample, compiled against those libraries."""
+    jars = libraries(boot, *profiles)
+
+    def build(source, out):
+        for jar in jars.iterdir():
+            os.link(jar, out / jar.name)
+        release = "8" if boot == 2 else "17"
+        # The libraries' own classes and manifests name things that are not there.
+        lint = ["-Xlint:all,-classfile,-path,-options", "-Werror", "-proc:none"]
+        paths = ["-cp", f"{jars}/*", "-sourcepath", ".", "-d", "classes"]
+        javac = [jdk("javac"), "-J-XX:TieredStopAtLevel=1", "--release", release, *lint, *paths]
+        subprocess.run([*javac, f"sample/{main}.java"], cwd=source, check=True)
+        pack = [jdk("jar"), "--create", "--file", out / "app.jar", "-C", "classes", "."]
+        subprocess.run(pack, cwd=source, check=True)
+
+    return App(cached(f"{main}-{jars.parent.name}", SAMPLES / "src", build), f"sample.{main}")
+
+
+def service(registry=None):
+    """POST /work takes 20 ms and answers with `sample.name`. `registry` may be "eureka"."""
+    return app("Service", "tomcat", *filter(None, [registry]))
+
+
+def caller(registry="eureka"):
+    """POST /work goes on to the service that `sample.callee` names, by default "service"."""
+    return app("Caller", "tomcat", registry)
+
+
+def eureka_server():
+    return app("EurekaServer", "eureka-server")
+
+
+def launch(run, sample, properties=(), env=(), options=(), java=None):
+    """Start a sample on loopback with the tests' `run` fixture. It is not ready yet."""
+    port, directory = free_port(), run.new_directory()
+    settings = {
+        "server.address": "127.0.0.1",
+        "server.port": port,
+        "spring.application.name": "service",
+        "spring.main.banner-mode": "off",
+        "spring.cloud.client.hostname": "127.0.0.1",
+        "spring.cloud.inetutils.ignored-interfaces": ".*",
+        "management.endpoint.health.probes.enabled": "true",
+    } | dict(properties)
+    # Tomcat, Nacos and Sentinel write files under these two.
+    homes = [f"-Duser.home={directory}", f"-Djava.io.tmpdir={directory}"]
+    command = sample.command(*homes, *options, java=java)
+    command += [f"--{name}={value}" for name, value in settings.items()]
+    return run(command, port, directory=directory, env=dict(env), cwd=directory)
+
+
+def ready(process):
+    # Several JVMs that start side by side on a busy machine can take over a minute.
+    def serves():
+        assert process.popen.poll() is None, "it exited before it was ready"
+        return process.status(READINESS) == 200
+
+    wait_for(serves, "readiness", 240)
+    return process
+
+
+def agent_lines(process):
+    prefix = "k8s-grace: "
+    return [line.partition(prefix)[2] for line in process.log.splitlines() if prefix in line]
+
+
+def post(process, path="/work", connection=None):
+    """Send a request, and return the connection that its response will come on."""
+    connection = connection or HTTPConnection("127.0.0.1", process.port, timeout=60)
+    connection.request("POST", path, b"{}", {"Content-Type": "application/json"})
+    return connection
+
+
+def answer(connection):
+    """The response's status, and whether it retires the connection."""
+    response = connection.getresponse()
+    response.read()
+    return response.status, response.getheader("Connection", "").lower() == "close"
+
+
+def hold(process, path="/held-async"):
+    """A request that is in flight until the file that is returned with it exists."""
+    gate = process.directory / f"gate-{uuid4()}"
+    connection = post(process, f"{path}?until={gate}")
+    process.wait_log(f"waiting for {gate}")
+    return connection, gate
