@@ -61,9 +61,14 @@ class Api:
         return answer
 
     def _connect(self) -> httpx.Client:
+        tls = ssl.create_default_context(cafile=self._account / "ca.crt")
+        # Verify as kubectl does. Python 3.13 would refuse the CAs of MicroK8s and older EKS, which
+        # lack optional fields, and 3.11 a CA that is not a root.
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
         return httpx.Client(
             base_url=self._url,
-            verify=ssl.create_default_context(cafile=self._account / "ca.crt"),
+            verify=tls,
             headers={"User-Agent": "k8s-grace"},  # which makes it the manager of our fields
             limits=httpx.Limits(max_keepalive_connections=self._keep_alive, keepalive_expiry=30),
             timeout=_TIMEOUT,

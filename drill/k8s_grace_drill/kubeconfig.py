@@ -1,13 +1,17 @@
 """Choosing a cluster as kubectl does. lightkube alone reads one file, and prefers the Pod's own."""
 
 import os
+import ssl
 from dataclasses import dataclass
 from pathlib import Path
 
+import httpx2
 import orjson
 import yaml
 from lightkube import AsyncClient, ConfigError, KubeConfig
+from lightkube.config.client_adapter import verify_cluster
 from lightkube.config.kubeconfig import SingleConfig
+from lightkube.config.models import User
 from yarl import URL
 
 from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
@@ -29,17 +33,34 @@ class Access:
     is_beside_us: bool  # we run in a Pod of that namespace, where a Service's bare name resolves
 
 
+class _Transport(httpx2.AsyncBaseTransport):
+    """Our own TLS settings under lightkube. Only a whole client reads HTTPS_PROXY and NO_PROXY."""
+
+    def __init__(self, config: SingleConfig, proxy: str | None, trust_env: bool) -> None:
+        tls = verify_cluster(config.cluster, config.user or User(), config.abs_file, trust_env)
+        # Verify as kubectl does: a CA may lack optional fields, and need not be a root.
+        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
+        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
+        self._client = httpx2.AsyncClient(verify=tls, proxy=proxy, trust_env=trust_env)
+
+    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
+        return await self._client.send(request, stream=True)
+
+    async def aclose(self) -> None:
+        await self._client.aclose()
+
+
 def connect(path: str | None, context: str | None, namespace: str | None) -> Access:
     files = _files(path)
     try:
         config, proxy = _merged(files, context) if files else (_in_cluster(context), None)
         server = URL(config.cluster.server)
+        remote = server.host not in ("localhost", "127.0.0.1", "::1")  # Go's rule for proxies
         client = AsyncClient(
             config,
             namespace=namespace,
             field_manager="k8s-grace-drill",
-            proxy=proxy,
-            trust_env=server.host not in ("localhost", "127.0.0.1", "::1"),  # Go's rule for proxies
+            transport=_Transport(config, proxy, trust_env=remote),
         )
         beside = not files and client.namespace == config.namespace
         shown = str(server.with_user(None))

@@ -95,3 +95,16 @@ def test_no_kubeconfig_and_no_server_are_told_apart(ask, tmp_path):
     server = f"http://127.0.0.1:{free_port()}"
     write(tmp_path / "kubeconfig", kubeconfig(server))
     assert f"cannot read deployment/pay in namespace default of {server}" in ask()[0]
+
+
+@pytest.mark.parametrize("named_in", ["proxy-url", "http_proxy"])
+def test_the_api_server_is_reached_through_a_proxy(ask, api, tmp_path, monkeypatch, named_in):
+    server = f"http://127.0.0.2:{free_port()}"
+    config = kubeconfig(server)
+    if named_in == "proxy-url":
+        config["clusters"][0]["cluster"]["proxy-url"] = api.url
+    else:
+        monkeypatch.setenv("http_proxy", api.url)
+        monkeypatch.setenv("no_proxy", "127.0.0.1")
+    write(tmp_path / "kubeconfig", config)
+    assert ask()[1].startswith(f"{server}/apis/")
