@@ -1,5 +1,6 @@
 """The ASGI types, and the little that we send by ourselves."""
 
+import inspect
 import json
 from collections.abc import Awaitable, Callable, Iterable, Mapping, MutableMapping
 from typing import Any
@@ -10,6 +11,25 @@ Receive = Callable[[], Awaitable[Message]]
 Send = Callable[[Message], Awaitable[None]]
 # Frameworks disagree on how to type the three arguments, and any of them is welcome.
 App = Callable[[Any, Any, Any], Awaitable[None]]
+
+
+def is_wsgi(app: Callable[..., object]) -> bool:
+    """Whether the app takes WSGI's two arguments, and not ASGI's three."""
+    try:
+        own, wrapped = (inspect.signature(app, follow_wrapped=deep) for deep in (False, True))
+    except ValueError:  # Compiled code need not tell.
+        return False
+    if any(parameter.kind is parameter.VAR_POSITIONAL for parameter in own.parameters.values()):
+        return "start_response" in wrapped.parameters  # A decorator that passes on what it gets.
+    return _takes(own, 2) and not _takes(own, 3)
+
+
+def _takes(signature: inspect.Signature, count: int) -> bool:
+    try:
+        signature.bind(*[None] * count)
+    except TypeError:
+        return False
+    return True
 
 
 async def reply(

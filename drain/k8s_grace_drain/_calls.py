@@ -4,7 +4,7 @@ import asyncio
 import inspect
 import threading
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from concurrent.futures import Future
 from typing import TypeVar
 
@@ -68,6 +68,14 @@ async def call_within(limit: float, callback: Callback) -> object:
         return task.result()
     finally:
         task.cancel()
+
+
+def awaited_by(task: asyncio.Task[object]) -> Iterator[object]:
+    """The task's coroutine, then what that awaits, and so on inwards."""
+    coroutine: object = task.get_coro()
+    while coroutine is not None:
+        yield coroutine
+        coroutine = getattr(coroutine, "cr_await", None)
 
 
 async def warm_up(checks: Sequence[Callback]) -> None:

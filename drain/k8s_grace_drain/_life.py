@@ -4,10 +4,10 @@ import asyncio
 import math
 import signal
 import time
-from collections.abc import Callable, Iterator
+from collections.abc import Callable
 
 from ._asgi import Scope
-from ._calls import run_in_order
+from ._calls import awaited_by, run_in_order
 from ._log import log
 from ._member import Member
 from ._plan import Plan
@@ -60,6 +60,7 @@ class Life:
         """Begin the ending, or shorten the delay of one that has begun."""
         since = since or time.monotonic()
         if self._ending is None:
+            self._server.lift_request_limit()
             self.member.begin_ending(since)
             self._ending = self.loop.create_task(self._leave_and_drain(since, delay))
         else:
@@ -102,7 +103,7 @@ class Life:
 
     async def _drain(self, deadline: float) -> None:
         backstop = None
-        if self._signals:  # Never for a drain that a test began.
+        if self._signals:  # Never for a drain that shut_down began.
             backstop = exit_by_force(deadline + MARGIN - 1 - time.monotonic())
         self.notice.set()
         self._server.retire_connections()
@@ -137,16 +138,10 @@ class Life:
         log.warning("Cut %d still in flight: %s%s", len(cut), ", ".join(names[:_CUTS_NAMED]), more)
         # Found only now: asking for each request's task would be a third of what Drain costs.
         for task in asyncio.all_tasks():
-            if any(work in self.in_flight for work in _awaited_by(task.get_coro())):
+            if any(work in self.in_flight for work in awaited_by(task)):
                 task.cancel()
         unwound_by = time.monotonic() + _TO_UNWIND
         await _until(lambda: not self.in_flight or time.monotonic() >= unwound_by)
-
-
-def _awaited_by(coroutine: object) -> Iterator[object]:
-    while coroutine is not None:
-        yield coroutine
-        coroutine = getattr(coroutine, "cr_await", None)
 
 
 async def _until(condition: Callable[[], bool]) -> None:

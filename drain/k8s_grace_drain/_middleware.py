@@ -8,7 +8,7 @@ from types import MappingProxyType
 from typing import Any, cast
 
 from . import _settings
-from ._asgi import App, Receive, Scope, Send, closing_connection, refuse
+from ._asgi import App, Receive, Scope, Send, closing_connection, is_wsgi, refuse
 from ._calls import Callback, callbacks
 from ._life import Life
 from ._lifespan import Lifespan
@@ -17,7 +17,7 @@ from ._registry import Registry
 from ._routes import OPS, Routes
 from ._server import Server
 from ._state import State
-from ._websocket import Farewell, Notice, frame
+from ._websocket import Farewell, Notice, frame, mark_as_told
 
 _NOTICE_KEY = "k8s_grace.notice"
 _RECONNECT = MappingProxyType({"action": "reconnect_other_node"})
@@ -31,8 +31,9 @@ class Drain:
     and lets the server exit.
 
     Args:
-        delay: Seconds, or text such as "2m". Default: K8S_GRACE_DELAY, else 10.
-        drain: Likewise. Default: K8S_GRACE_DRAIN, else 15.
+        delay: Seconds, or text such as "2m". Default: K8S_GRACE_DELAY, else what the webhook
+            planned, else 10.
+        drain: Likewise. Default: K8S_GRACE_DRAIN, else what the webhook planned, else 15.
         warm_up: Checks, each retried until it neither raises nor returns False. The app is not
             ready, and not registered, before all have passed.
         on_drained: Run in order once nothing is in flight. Like checks, they take no arguments;
@@ -64,6 +65,11 @@ class Drain:
     ) -> None:
         if not callable(app):
             raise TypeError(f"Drain wraps an ASGI app, not {type(app).__name__}")
+        if is_wsgi(app):  # A WSGI server sends no lifespan, so this is the only start-up we see.
+            raise TypeError(
+                "Drain wraps an ASGI app, and this one is WSGI. Remove Drain, and give the Pod "
+                "the annotation `k8s-grace/agent: python`, which needs no change to the app"
+            )
         # Calling an instance looks up its __call__ each time, which shows on a trivial route.
         self._app: App = app if inspect.isroutine(app) else cast(Any, app).__call__
         self._routes = Routes(
@@ -90,7 +96,10 @@ class Drain:
         return self._life.state if self._life else State.STARTING
 
     async def shut_down(self, *, delay: float = 0) -> None:
-        """For tests: do all that SIGTERM does, except stop the server. Returns once stopped."""
+        """Do all that SIGTERM does, except stop the server. Returns once stopped.
+
+        A later SIGTERM goes straight to the server.
+        """
         await asyncio.shield(self._running().end(_settings.seconds(delay, "delay")))
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -153,5 +162,6 @@ def notice(scope: Mapping[str, Any]) -> asyncio.Event:
 
     Pass `request.scope`. In an app that is not wrapped in Drain, the event is never set.
     """
+    mark_as_told(scope)
     event: asyncio.Event = scope.get(_NOTICE_KEY) or asyncio.Event()
     return event

@@ -89,6 +89,12 @@ class Server:
         worker = getattr(getattr(self._config, "callback_notify", None), "__self__", None)
         return getattr(getattr(worker, "cfg", None), "graceful_timeout", None)
 
+    def lift_request_limit(self) -> None:
+        """At --max-requests uvicorn would close its listener, and no new worker would follow."""
+        for holder in (self._config, self._uvicorn):  # Newer releases keep a copy with the jitter.
+            if hasattr(holder, "limit_max_requests"):
+                holder.limit_max_requests = None
+
     def stop_accepting(self) -> None:
         for listener in getattr(self._uvicorn, "servers", ()):
             listener.close()

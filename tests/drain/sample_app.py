@@ -99,6 +99,41 @@ async def polite(socket):
     await notice(socket.scope).wait()
 
 
+async def feed(socket):
+    """Pushes what a queue brings, which is nothing more. ?subscribe reads one message first."""
+    await socket.accept()
+    if "subscribe" in socket.query_params:
+        await socket.receive_text()
+    news = asyncio.Queue()
+    news.put_nowait("tick")
+    try:
+        while True:
+            await socket.send_text(await news.get())
+    finally:
+        await asyncio.sleep(0.01)
+        note("unsubscribed")
+
+
+async def busy(socket):
+    """Has work to finish after its socket has closed, in the way that the query names."""
+    await socket.accept()
+    way = socket.url.query
+    if way == "notice":
+        await notice(socket.scope).wait()
+    elif way == "disconnect":
+        await socket.receive()
+    else:
+        await socket.receive_text()
+    if way == "acknowledged":
+        await socket.send_text("tick")
+    if way == "pool":  # As asyncpg waits for a connection.
+        pool = asyncio.Queue()
+        asyncio.ensure_future(until("release")).add_done_callback(pool.put_nowait)
+        await pool.get()
+    await until("release")
+    note("released")
+
+
 @asynccontextmanager
 async def lifespan(app):
     note("startup")
@@ -168,14 +203,24 @@ async def close():
     note("closed")
 
 
+async def shut_down(request):
+    """What an agent does before SIGTERM arrives."""
+    asyncio.ensure_future(app.shut_down(delay=float(request.url.query))).add_done_callback(
+        lambda _: note("shut down")
+    )
+    return PlainTextResponse("begun")
+
+
 if options.pop("django", False):
     app = django_app()
 else:
     routes = [
         Route(f"/{view.__name__}", view, methods=["GET", "POST"])
-        for view in (work, held, stubborn, large, with_background, stream)
+        for view in (work, held, stubborn, large, with_background, stream, shut_down)
     ]
-    routes += [WebSocketRoute(f"/{view.__name__}", view) for view in (echo, ticker, polite)]
+    routes += [
+        WebSocketRoute(f"/{view.__name__}", view) for view in (echo, ticker, polite, feed, busy)
+    ]
     app = Starlette(routes=routes, lifespan=lifespan)
 
 if not options.pop("bare", False):

@@ -10,9 +10,12 @@ import sys
 from contextlib import asynccontextmanager
 from datetime import datetime
 from pathlib import Path
+from wsgiref.simple_server import demo_app
 
 import httpx
 import pytest
+from asgiref.wsgi import WsgiToAsgi
+from django.core.handlers.wsgi import WSGIHandler
 from fastapi import FastAPI
 from fastapi.middleware.cors import CORSMiddleware
 from fastapi.testclient import TestClient
@@ -175,7 +178,7 @@ def with_middleware(middleware, **options):
 @pytest.mark.parametrize(
     ("inner", "message"),
     [
-        (lambda environ, start_response: [], "takes 2 positional arguments"),
+        (lambda *given: demo_app(*given), "takes 2 positional arguments"),
         (api, "takes 0 positional arguments"),
         (with_middleware(CORSMiddleware, allow_origin="*"), "allow_origin"),
         (with_middleware(Drain), "wrapped in Drain twice"),
@@ -191,6 +194,25 @@ def test_an_app_that_cannot_work_fails_to_start_and_is_never_ready(inner, messag
     with pytest.raises(TypeError, match=message):
         asyncio.run(app({"type": "lifespan"}, None, send))
     assert (sent, app.state) == (["lifespan.startup.failed"], State.STARTING)
+
+
+@functools.wraps(demo_app)
+def traced(*given):
+    return demo_app(*given)
+
+
+@pytest.mark.parametrize("inner", [demo_app, traced, WSGIHandler.__new__(WSGIHandler)])
+def test_a_wsgi_app_is_refused_at_once_and_pointed_to_the_agent(inner):
+    with pytest.raises(TypeError, match="k8s-grace/agent: python"):
+        Drain(inner)
+
+
+def test_an_adapter_that_bears_a_wsgi_apps_name_is_asgi():
+    @functools.wraps(demo_app)
+    def adapter(scope, receive, send):
+        return WsgiToAsgi(demo_app)(scope, receive, send)
+
+    assert TestClient(Drain(adapter)).get("/").text.startswith("Hello world!")
 
 
 @pytest.mark.parametrize(("reason", "warned"), [("not lifespan", False), ("no key", True)])

@@ -9,8 +9,8 @@ from contextlib import closing
 
 import pytest
 
-from drain.processes import fetch, replace_under_load
-from support.programs import wait_for
+from drain.processes import Load, fetch, replace_under_load
+from support.programs import ours, wait_for
 
 
 @pytest.fixture
@@ -208,3 +208,47 @@ def test_it_warns_where_it_cannot_hook_the_signal_and_still_cleans_up(sample):
     app.signal()
     app.wait()
     assert app.events == ["startup", "register", "deregister", "closed", "shutdown"]
+
+
+@pytest.mark.parametrize("begun_by", ["SIGTERM", "shut_down"])
+@pytest.mark.parametrize(
+    "server",
+    [("gunicorn", "-w", "1", "--max-requests"), ("uvicorn", "--limit-max-requests")],
+    ids=["gunicorn", "uvicorn"],
+)
+def test_a_limit_on_requests_does_not_end_the_delay(sample, server, begun_by):
+    app = sample(*server, "20", delay=600, ready=False)
+    app.wait_event("register")  # With no request, which would count.
+    if begun_by == "SIGTERM":
+        app.signal()
+    else:
+        assert app.status("/shut_down?600") == 200
+    app.wait_event("deregister")
+    with Load(app.port) as load:
+        load.wait_more(200)
+    assert load.failures == []
+    assert app.events == ["startup", "register", "deregister"]
+
+
+@pytest.mark.parametrize("server", [("uvicorn",), ("gunicorn", "-w", "1")], ids=lambda x: x[0])
+def test_sigterm_after_shut_down_passes_straight_through(sample, server):
+    app = sample(*server, delay=600, ready=False)
+    app.wait_event("register")
+    assert app.status("/shut_down?0.2") == 200
+    app.wait_event("shut down")
+    app.signal()
+    assert app.wait() in (0, -signal.SIGTERM)
+    assert app.events == ["startup", "register", "deregister", "closed", "shut down", "shutdown"]
+
+
+@pytest.mark.parametrize("worker", ["sync", "gthread", "uvicorn_worker.UvicornWorker"])
+def test_a_wsgi_app_fails_to_start_on_any_worker(run, tmp_path, worker):
+    (tmp_path / "site_app.py").write_text(
+        "from wsgiref.simple_server import demo_app\n"
+        "from k8s_grace_drain import Drain\n"
+        "app = Drain(demo_app)\n"
+    )
+    command = [ours("gunicorn"), "-b", "127.0.0.1:0", "-k", worker, "site_app:app"]
+    server = run(command, env={"HOME": tmp_path, "XDG_RUNTIME_DIR": tmp_path}, cwd=tmp_path)
+    assert server.wait() != 0
+    assert "k8s-grace/agent: python" in server.log

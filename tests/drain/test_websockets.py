@@ -60,3 +60,42 @@ def test_the_notice_is_configurable_and_the_gate_refuses_new_sockets(sample, not
             await open_socket(app, "/echo")
 
     asyncio.run(client())
+
+
+@pytest.mark.parametrize("implementation", ["websockets-sansio", "wsproto"])
+def test_a_handler_that_waits_on_a_queue_does_not_hold_the_drain(sample, implementation):
+    app = sample("uvicorn", "--ws", implementation, drain=600)
+
+    async def clients():
+        sockets = [await open_socket(app, path) for path in ("/feed", "/feed?subscribe", "/feed")]
+        await sockets[1].send("prices")
+        assert [await socket.recv() for socket in sockets] == ["tick"] * 3
+        await sockets.pop().close()  # Its handler never learns of this.
+        app.signal()
+        return [(await last_words(socket))[0] for socket in sockets]
+
+    assert asyncio.run(clients()) == [[RECONNECT, 1012]] * 2
+    app.wait()
+    assert app.events[-5:] == ["unsubscribed"] * 3 + ["closed", "shutdown"]
+    assert "Cut" not in app.log
+    assert "Traceback" not in app.log
+
+
+def test_a_handler_with_work_to_finish_outlives_an_idle_one(sample):
+    app = sample(drain=600)
+    ways = ["notice", "disconnect", "unanswered", "acknowledged", "pool"]
+
+    async def clients():
+        sockets = [await open_socket(app, f"/busy?{way}") for way in ways]
+        for socket in sockets[2:]:
+            await socket.send("pay")
+        sockets.append(await open_socket(app, "/feed"))
+        app.signal()
+        await asyncio.gather(*map(last_words, sockets))
+
+    asyncio.run(clients())
+    app.wait_event("unsubscribed")
+    time.sleep(1.5)  # The sockets closed up to a second apart.
+    app.flag("release").touch()
+    app.wait()
+    assert app.events.count("released") == len(ways)
