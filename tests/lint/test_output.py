@@ -96,6 +96,27 @@ def test_sarif(project):
     assert run["invocations"][0]["executionSuccessful"] is False
 
 
+@pytest.mark.parametrize(
+    ("name", "written"), [("{0}", "{{0}}"), ("${X}}", "${{X}}}}"), (r"[l\](u)", r"[l\\\](u)")]
+)
+def test_a_sarif_message_holds_no_placeholder_or_link(project, name, written):
+    text = UNSAFE.replace("name: web", f"name: '{name}'", 1)
+    (result,) = project.lint("--format", "sarif", "-", stdin=text).json["runs"][0]["results"]
+    assert result["message"]["text"].startswith(f"Deployment {written}, container web")
+
+
+def test_the_fingerprint_that_github_reads_survives_a_new_image_and_moved_lines(project):
+    def fingerprints(text):
+        (run,) = project.write({"a.yaml": text}).lint("--format", "sarif").json["runs"]
+        return [result["partialFingerprints"] for result in run["results"]]
+
+    text = f"{UNSAFE}---\n{UNSAFE}"
+    before = fingerprints(text)
+    assert fingerprints("\n" + text.replace("web:1.0", "web:2.0")) == before
+    assert len({item["primaryLocationLineHash"] for item in before}) == 2
+    assert before[0]["k8sGrace/v1"] == "796209fd8521e6dd687a66c030732522"  # as released
+
+
 def test_gitlab_fingerprints_are_distinct_and_survive_moved_lines(project):
     before = project.write({"a.yaml": f"{UNSAFE}---\n{UNSAFE}"}).lint("--format", "gitlab").json
     after = project.write({"a.yaml": f"\n{UNSAFE}---\n{UNSAFE}"}).lint("--format", "gitlab").json

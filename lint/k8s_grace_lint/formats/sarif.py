@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 from importlib.metadata import version
 from pathlib import Path
 from typing import TextIO
@@ -59,13 +60,16 @@ def _result(item: Diagnostic, fingerprint: str) -> dict[str, object]:
         "relatedLocations": [
             {**_place(at), "message": _message(at.label)} for at in [item.related] if at
         ],
-        "partialFingerprints": {"k8sGrace/v1": fingerprint},
+        # GitHub reads only the second. Without it, its action hashes the text from the line on,
+        # and a new image tag there opens a new alert.
+        "partialFingerprints": {"k8sGrace/v1": fingerprint, "primaryLocationLineHash": fingerprint},
     }
 
 
 def _message(text: str) -> dict[str, str]:
-    # In a message, [text](target) is a link.
-    return {"text": text.replace("](", "\\](")}
+    # In a message, {0} is a placeholder and [text](target) is a link.
+    text = text.replace("{", "{{").replace("}", "}}")
+    return {"text": re.sub(r"(?<!\\)(\\*)\]\(", r"\1\1\\](", text)}
 
 
 def _place(at: Location) -> dict[str, object]:
