@@ -75,8 +75,11 @@ def _build(directory: str, name: str) -> tuple[Manifest, str]:
             "resources": [os.path.relpath(directory, outer)],
             "buildMetadata": ["originAnnotations"],
         }
-        with open(os.path.join(outer, "kustomization.yaml"), "w") as file:
-            json.dump(wrapper, file)
+        try:
+            with open(os.path.join(outer, "kustomization.yaml"), "w") as file:
+                json.dump(wrapper, file)
+        except OSError as error:  # a failed write does not say where
+            raise OSError(error.errno, error.strerror, os.path.dirname(outer)) from None
         advice = f"run {' '.join(program)} {os.path.dirname(name) or '.'} to see it in full"
         return render([*program, outer], name, advice), outer
 

@@ -2,10 +2,9 @@
 
 import re
 import subprocess
-import tempfile
 
 from ..parsing.manifests import Manifest, read_data
-from ..parsing.source import decoded, read_bytes
+from ..parsing.source import decoded
 
 _TIMEOUT_SECONDS = 120
 
@@ -19,25 +18,23 @@ class NotRendered(Exception):
 def render(command: list[str], name: str, advice: str) -> Manifest:
     """What `command` prints, read as a manifest called `name`."""
     program = command[0]
-    with tempfile.TemporaryFile() as output:
-        try:
-            done = subprocess.run(
-                command,
-                stdin=subprocess.DEVNULL,
-                stdout=output,
-                stderr=subprocess.PIPE,
-                timeout=_TIMEOUT_SECONDS,
-            )
-        except FileNotFoundError:
-            raise NotRendered(f"{program} is not installed", f"put {program} on PATH") from None
-        except OSError as error:
-            raise NotRendered(f"{program} cannot run: {error.strerror}", advice) from None
-        except subprocess.TimeoutExpired:
-            raise NotRendered(f"{program} took over {_TIMEOUT_SECONDS} s", advice) from None
-        if done.returncode:
-            raise NotRendered(f"{program} failed: {_gist(decoded(done.stderr))}", advice)
-        output.seek(0)
-        return read_data(name, read_bytes(output))
+    try:
+        # A pipe, not a file: helm exits with 0 when a full disk has cut its output short.
+        done = subprocess.run(
+            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
+        )
+    except FileNotFoundError:
+        raise NotRendered(f"{program} is not installed", f"put {program} on PATH") from None
+    except OSError as error:
+        raise NotRendered(f"{program} cannot run: {error.strerror}", advice) from None
+    except subprocess.TimeoutExpired:
+        raise NotRendered(f"{program} took over {_TIMEOUT_SECONDS} s", advice) from None
+    if done.returncode < 0:
+        cause = f"{program} was ended by signal {-done.returncode}"
+        raise NotRendered(cause, "see whether it ran out of memory")
+    if done.returncode:
+        raise NotRendered(f"{program} failed: {_gist(decoded(done.stderr))}", advice)
+    return read_data(name, done.stdout)
 
 
 def _gist(complaint: str) -> str:
