@@ -79,4 +79,5 @@ def write_baseline(path: str, report: Report, checked: list[str]) -> None:
         keys += Baseline(path).apart_from(checked, files)
     keys.sort()
     lines = ",".join(f"\n    {json.dumps(dict(zip(_FIELDS, key, strict=True)))}" for key in keys)
-    replace_file(path, f'{{\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'.encode())
+    text = f'{{\n  "version": {VERSION},\n  "findings": [{lines}\n  ]\n}}\n'
+    replace_file(path, [text.encode()])

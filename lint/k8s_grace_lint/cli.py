@@ -2,12 +2,13 @@
 
 import argparse
 import gc
-import io
 import os
+import signal
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from importlib import import_module
-from typing import NoReturn
+from typing import NoReturn, TextIO
 
 from k8s_grace_engine import config
 from k8s_grace_engine.settings import SettingError
@@ -21,28 +22,62 @@ from .report import Diagnostic, Report
 from .running import run_over
 from .terminal import counted, printable
 
-_CLOSED_PIPE, _INTERRUPTED = 141, 130  # as for a program that those signals end
+_SIGNALLED = 128  # plus the signal's number, as a shell has it
+_CLOSED_PIPE = _SIGNALLED + 13
+
+
+class _Stopped(BaseException):
+    """By the signal of this number."""
 
 
 def run() -> NoReturn:
     # A run makes many objects and next to no cycles, so collecting is all cost. So is freeing
     # them one by one at the end.
     gc.disable()
-    for stream in sys.stdout, sys.stderr:
-        if isinstance(stream, io.TextIOWrapper):
-            stream.reconfigure(errors="backslashreplace", write_through=False)
+    status = 2  # whatever goes wrong: Python's own 1 would read as "findings"
     try:
-        status = main()
+        _unwind_on_signals()
+        sys.stdout, sys.stderr = _buffered(sys.stdout), _buffered(sys.stderr)
+        outcome = main()
         sys.stdout.flush()
         sys.stderr.flush()
+        status = outcome
     except BrokenPipeError:
         status = _CLOSED_PIPE
+    except _Stopped as stop:
+        status = _SIGNALLED + stop.args[0]
+    except SystemExit as ending:  # argparse's
+        sys.stdout.flush()
+        status = 2 if ending.code else 0
     except OSError as error:  # such as a full disk under the report
         _say(f"k8s-grace-lint: {error}")
-        status = 2
-    except KeyboardInterrupt:
-        status = _INTERRUPTED
-    os._exit(status)
+    except MemoryError:
+        _say("k8s-grace-lint: out of memory")
+    except Exception:
+        sys.excepthook(*sys.exc_info())
+    finally:
+        with suppress(OSError):
+            sys.stderr.flush()
+        os._exit(status)
+
+
+def _unwind_on_signals() -> None:
+    """So that temporary files are removed, and helm and the workers are ended."""
+
+    def stop(number: int, frame: object) -> NoReturn:
+        raise _Stopped(number)
+
+    for number in signal.Signals:
+        wanted = number.name in ("SIGINT", "SIGTERM", "SIGHUP")
+        if wanted and signal.getsignal(number) != signal.SIG_IGN:  # as under nohup
+            signal.signal(number, stop)
+
+
+def _buffered(stream: TextIO) -> TextIO:
+    """Under PYTHONUNBUFFERED, Python takes a write that a full disk cut short for a whole one."""
+    return open(
+        stream.fileno(), "w", encoding=stream.encoding, errors="backslashreplace", closefd=False
+    )
 
 
 def main(argv: list[str] | None = None) -> int:
@@ -85,6 +120,8 @@ def _lint(flags: argparse.Namespace, policy: Policy) -> int:
         excused = baseline.has if baseline else lambda diagnostic: False
         changed, stdin = _fix(flags, linter, verdicts, excused, stdin)
         if changed:  # report what is left, at the lines where it now stands
+            del report, verdicts  # or both readings of every file would be held at once
+            linter = Linter(policy)
             report, verdicts = run_over(gather(flags, policy), stdin, linter, flags.timeline)
         if flags.fix:  # it has done what it can
             left = [item._replace(fixable=False) for item in report.diagnostics]
@@ -114,18 +151,18 @@ def _fix(
     stdin: bytes | None,
 ) -> tuple[bool, bytes | None]:
     """Whether anything was changed, and standard input as it now is."""
-    from .fixing.applying import apply_fixes, diff_of
+    from .fixing.applying import apply_fixes
     from .fixing.planning import plan_fixes
 
     fixed, changes, notes = apply_fixes(plan_fixes(linter, verdicts, excused), stdin, flags.fix)
     for note in notes:
         _say(*note)
     if flags.diff:
-        for name, (before, after) in changes.items():
-            sys.stdout.buffer.write(diff_of(name, before, after).encode(errors="replace"))
+        for change in changes.values():
+            sys.stdout.buffer.writelines(change.diff())
         return False, stdin
     if stdin is not None and len(stdin) <= MAX_FILE_BYTES:
-        stdin = changes[STDIN][1].data if STDIN in changes else stdin
+        stdin = b"".join(changes[STDIN].content()) if STDIN in changes else stdin
         sys.stdout.buffer.write(stdin)
     if fixed:
         _say(f"Fixed {counted(fixed, 'workload')} in {counted(len(changes), 'file')}.")

@@ -7,7 +7,7 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Generator, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO, NamedTuple, NoReturn, TypeVar
 
 _Told = TypeVar("_Told")
@@ -45,7 +45,10 @@ def shared_queue(length: int) -> Iterator[Iterator[int]]:
 
 
 def in_step(job: Job[_Told], count: int) -> list[Any]:
-    """The results of job(0) to job(count - 1). The first runs in this process."""
+    """The results of job(0) to job(count - 1). The first runs in this process.
+
+    Raises ChildProcessError if another process ends before its work is done.
+    """
     children: list[_Child] = []
     try:
         for number in range(1, count):
@@ -56,11 +59,15 @@ def in_step(job: Job[_Told], count: int) -> list[Any]:
             pickle.dump(told, child.hears)
             child.hears.flush()
         return [own.send(told), *(pickle.load(child.says) for child in children)]
+    except (EOFError, pickle.UnpicklingError, BrokenPipeError):
+        cause = "a worker process ended early, perhaps for lack of memory, so there is no report"
+        raise ChildProcessError(cause) from None
     finally:
         for child in children:
             os.kill(child.pid, 9)  # it has nothing more to give, finished or not
             child.says.close()
-            child.hears.close()
+            with suppress(BrokenPipeError):
+                child.hears.close()
 
 
 def _fork(job: Job[_Told], number: int, elders: list[_Child]) -> _Child:
@@ -82,9 +89,10 @@ def _serve(job: Generator[Any, Any, None], says: BinaryIO, hears: BinaryIO) -> N
         says.flush()
         pickle.dump(job.send(pickle.load(hears)), says)
         says.flush()
-    except (EOFError, BrokenPipeError, KeyboardInterrupt):
-        pass  # the parent has gone, or is going
+    except (EOFError, pickle.UnpicklingError, BrokenPipeError, MemoryError):
+        pass  # the parent has gone, or will say that this process has
     except Exception:
         sys.excepthook(*sys.exc_info())
         sys.stderr.flush()
-    os._exit(0)
+    finally:
+        os._exit(0)  # on a signal too: the callers above are the parent's

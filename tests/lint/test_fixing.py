@@ -1,7 +1,10 @@
 import difflib
+import gc
 import json
 import os
 import subprocess
+import tracemalloc
+from textwrap import indent
 
 import pytest
 import yaml
@@ -10,10 +13,12 @@ from hypothesis import strategies as st
 
 from k8s_grace_engine.assessment import assess
 from k8s_grace_engine.checking import check, mend
+from k8s_grace_engine.edits import Edit
 from k8s_grace_lint.fixing.rewriting import rewrite
+from k8s_grace_lint.fixing.splices import pieces
 from k8s_grace_lint.parsing.manifests import read_data
 from support.generated import pods
-from support.lint import HOOK, SAFE, UNSAFE
+from support.lint import HOOK, SAFE, SERVICE, UNSAFE
 from support.manifests import DEFAULTS, GRACE, admit, findings
 from support.programs import need
 
@@ -86,6 +91,7 @@ def test_every_other_byte_stays(project, save):
             UNSAFE + HOOK.replace("10", "45"),
             SAFE.replace("40", "65").replace("10", "45"),
         ),
+        ("x: &a 1\nz: &a [*a]\n" + UNSAFE, "x: &a 1\nz: &a [*a]\n" + SAFE),
         (
             "x: &base {imagePullPolicy: Always}\n" + UNSAFE + "          <<: *base\n",
             "x: &base {imagePullPolicy: Always}\n"
@@ -123,18 +129,19 @@ def test_in_any_style_a_fix_gives_what_the_webhook_would(subject, flow, indent, 
     subject["metadata"].pop("annotations", None)
     style = {"default_flow_style": flow, "indent": indent, "default_style": quotes}
     data = yaml.dump(subject, sort_keys=sort, width=60, **style).encode()
-    (entry,) = read_data("a", data).entries
+    manifest = read_data("a", data)
+    (entry,), text = manifest.entries, manifest.source.text
     judged = assess(entry.workload, DEFAULTS)
     edits = mend(judged, check(judged, {"missing-prestop"}), lambda finding: False)
-    result = rewrite(data, {entry.start: edits})
-    after = yaml.safe_load(result.data)
+    result = rewrite(text, {entry.start: edits})
+    after = yaml.safe_load("".join(pieces(text, result.splices, 0, len(text))))
     if quotes != "|":  # where even the keys are block scalars, it may decline
         assert result.refused == {}
     if edits and not result.refused and (admitted := admit(subject)).patch:
         assert after["spec"] == admitted.pod["spec"]
         assert findings(after, rules={"missing-prestop"}) == []
     elif not edits or result.refused:
-        assert result.data == data
+        assert result.splices == []
 
 
 @pytest.mark.parametrize(
@@ -174,20 +181,54 @@ def test_a_declared_drain_timeout_is_covered_in_one_run(project):
     assert fixed(project, UNSAFE + slow) == SAFE.replace("40", "75").replace(HOOK, slow + HOOK)
 
 
-def test_diff_changes_nothing_and_patch_applies_it(project):
+@pytest.fixture(params=["patch -tsp0 --fuzz=0 --binary", "git apply -p0 --whitespace=nowarn"])
+def apply(request, project):
+    program, *flags = request.param.split()
+    subprocess.run([need("git"), "init", "--quiet"], cwd=project.root, check=True)
+    command = [need(program), *flags]
+    return lambda diff: subprocess.run(command, input=diff, cwd=project.root, check=True)
+
+
+def test_diff_changes_nothing_and_applies(project, apply):
     files = {"a.yaml": UNSAFE.rstrip(), "b.yaml": "\ufeff" + UNSAFE.replace("\n", "\r\n")}
     files["c.yaml"] = "---\n".join([with_grace(UNSAFE, " 30") + PROXY, SAFE, UNSAFE])
-    files["d.json"] = json.dumps(yaml.safe_load(UNSAFE))
+    files["d.json"] = "\ufeff" + json.dumps(yaml.safe_load(UNSAFE))
     files["e.json"] = json.dumps(yaml.safe_load(UNSAFE), indent=2)
+    files["f.json"] = json.dumps({"x": "y" * 200_000, **yaml.safe_load(UNSAFE)}) + "\n"
+    files["g.yaml"] = "\ufeff" + yaml.dump(yaml.safe_load(UNSAFE), default_flow_style=True)
+    files["h.yaml"] = with_grace(UNSAFE, "") + "          lifecycle:\n\n\n"
     project.write(files).lint("--fix")
     wanted = {name: project.read(name) for name in files}
     run = project.write(files).lint("--diff")
     assert (run.status, project.read("a.yaml")) == (1, files["a.yaml"])
-    subprocess.run(
-        [need("patch"), "-sp0", "--fuzz=0", "--binary"], input=run.raw, cwd=project.root, check=True
-    )
+    apply(run.raw)
     assert {name: project.read(name) for name in files} == wanted
+    assert not wanted.items() & files.items()
     assert project.read("b.yaml") == "\ufeff" + SAFE.replace("\n", "\r\n")
+
+
+def test_a_diff_shows_only_the_new_lines_as_changed(project):
+    indented = json.dumps(yaml.safe_load(UNSAFE), indent=2)
+    lines = project.write({"a.yaml": UNSAFE, "b.json": indented}).lint("--diff").out.splitlines()
+    assert [line for line in lines if line[0] == "-"] == ["--- a.yaml", "--- b.json"]
+
+
+def test_a_diff_applies_whatever_the_files_are_called(project, apply):
+    stems = ["my app", "a  b/c d", " first", "dir /a", "a\tb", "a\nb", "a\rb", '"a"', "it's", "-a"]
+    stems += ["a\\t", "订单", "订 单", "é\t1", "a\xa0b", "\x1b[31m", "a 2024-01-01 00:00:00 +0000"]
+    names = [f"{stem}.yaml" for stem in [*stems, os.fsdecode(b"gbk\xb6\xa9")]]
+    diff = project.write(dict.fromkeys([*names, "last "], UNSAFE)).lint("--diff", ".", "last ").raw
+    assert b"\x1b" not in diff
+    assert "--- 订单.yaml\n".encode() in diff
+    apply(diff)
+    assert {project.read(name) for name in [*names, "last "]} == {SAFE}
+
+
+def test_a_diff_applies_to_a_file_named_by_a_link_or_an_absolute_path(project, apply):
+    project.write({"real/a.txt": UNSAFE, "b.yaml": UNSAFE})
+    (project.root / "a.yaml").symlink_to("real/a.txt")
+    apply(project.lint("--diff", "a.yaml", project.root / "b.yaml").raw)
+    assert (project.read("real/a.txt"), project.read("b.yaml")) == (SAFE, SAFE)
 
 
 @pytest.mark.parametrize(
@@ -203,6 +244,38 @@ def test_each_item_of_a_list_is_fixed(project):
     after = fixed(project, before)
     assert yaml.safe_load(after)["items"] == [yaml.safe_load(SAFE)] * 3
     assert not any(line[0] == "-" for line in difflib.ndiff(before.split("\n"), after.split("\n")))
+
+
+def test_in_a_list_only_the_items_that_an_alias_shares_are_left(project):
+    def item(name, anchor=""):
+        return f"- {anchor}\n" + indent(UNSAFE.replace("name: web", f"name: {name}", 1), "  ")
+
+    defaults = "x: &defaults {imagePullPolicy: Always}\n"
+    items = item("a", "&a") + item("b", "&unused") + "            <<: *defaults\n" + "- *a\n"
+    after = yaml.safe_load(fixed(project, f"apiVersion: v1\nkind: List\n{defaults}items:\n{items}"))
+    pod_specs = [item["spec"]["template"]["spec"] for item in after["items"]]
+    assert [GRACE in spec for spec in pod_specs] == [False, True, False]
+
+
+@pytest.mark.parametrize("form", ["stream", "List"])
+def test_a_fix_holds_one_object_at_a_time(form):
+    objects = [UNSAFE, *[SERVICE] * 1000, UNSAFE]
+    text = "---\n".join(objects)
+    if form == "List":
+        items = "".join(f"-\n{indent(item, '  ')}" for item in objects)
+        text = f"apiVersion: v1\nkind: List\nitems:\n{items}"
+    edit = Edit(("spec", "template", "spec", GRACE), 40)
+    edits = {entry.start: [edit] for entry in read_data("a", text.encode()).entries}
+    gc.disable()  # as the command does
+    tracemalloc.start()
+    try:
+        result = rewrite(text, edits)
+        peak = tracemalloc.get_traced_memory()[1]
+    finally:
+        tracemalloc.stop()
+        gc.enable()
+    assert (len(result.splices), result.refused) == (2, {})
+    assert peak < 8 * len(text)
 
 
 @pytest.mark.parametrize(

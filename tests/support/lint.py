@@ -88,16 +88,18 @@ class Project:
     def read(self, name):
         return (self.root / name).read_bytes().decode()
 
-    def lint(self, *arguments, stdin=b"", env=None):
-        return lint(*arguments, stdin=stdin, env=env, cwd=self.root)
+    def lint(self, *arguments, **options):
+        return lint(*arguments, cwd=self.root, **options)
 
     def report(self, *arguments, **options):
         return self.lint("--format", "json", *arguments, **options)
 
 
-def lint(*arguments, stdin=b"", env=None, cwd=None):
+def lint(*arguments, stdin=b"", env=None, cwd=None, shell=None):
+    """`shell` is a line of bash in which "$@" stands for the command."""
+    around = ["bash", "-c", shell, "bash"] if shell else []
     done = subprocess.run(
-        [ours("k8s-grace-lint"), *arguments],
+        [*around, ours("k8s-grace-lint"), *arguments],
         input=stdin.encode() if isinstance(stdin, str) else stdin,
         capture_output=True,
         cwd=cwd,

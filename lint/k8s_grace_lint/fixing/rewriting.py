@@ -1,65 +1,75 @@
-"""Making edits in one file's bytes, and proving that nothing else changed."""
+"""Turning edits into splices of one file's text, and proving that nothing else changes."""
 
 import json
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
-
-import webencodings
 
 from k8s_grace_engine.edits import Edit, anchored
 
 from ..parsing.manifests import documents_in
 from ..parsing.source import Unreadable
-from .splices import Splice, Unsafe, splice_for, spliced
-from .tree import objects_by_start
+from ..parsing.values import Document
+from .splices import Splice, Unsafe, pieces, splice_for
+from .tree import objects_at
 
 
 class Rewritten(NamedTuple):
-    data: bytes
-    refused: dict[int, str]  # by the start of an object: why it was left as it is
-    splices: Sequence[Splice] = ()
+    splices: Sequence[Splice]  # in order
+    refused: dict[int, str]  # by the start of an object: why it is left as it is
 
 
-def rewrite(data: bytes, edits: Mapping[int, list[Edit]]) -> Rewritten:
-    """`edits` are by the start of their object. Each object gets all of its edits, or none."""
-    text, encoding = webencodings.decode(data, "utf-8")
-    body = text.encode(encoding.name)
-    mark = data[: len(data) - len(body)]
-    if len(mark) > 3 or mark + body != data:
-        return Rewritten(data, dict.fromkeys(edits, "it has bytes that are not UTF-8 or UTF-16"))
+def rewrite(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
+    """`edits` are by the start of their object. Each object gets all of its edits, or none.
 
-    splices: list[Splice] = []
-    refused = {}
-    expected = []
-    documents = list(documents_in(text))
-    if any(isinstance(document, Unreadable) for document in documents):
-        return Rewritten(data, dict.fromkeys(edits, "part of the file cannot be read"))
-    nodes = objects_by_start(text)
+    Each step reads the text anew and holds one object at a time: that is what bounds the memory.
+    """
+    try:
+        wanted = {
+            document.start: [anchored(edit, document.value) for edit in edits[document.start]]
+            for document in _readable(documents_in(text, around=edits))
+            if edits.get(document.start)
+        }
+        splices, refused = _splices(text, wanted)
+        made = {start: wanted[start] for start in wanted.keys() - refused.keys()}
+        _verify(text, "".join(pieces(text, splices, 0, len(text))), made)
+    except Unsafe as why:
+        return Rewritten([], dict.fromkeys(edits, str(why)))
+    return Rewritten(splices, refused)
+
+
+def _readable(documents: Iterator[Document | Unreadable]) -> Iterator[Document]:
     for document in documents:
-        assert not isinstance(document, Unreadable)
-        value = document.value
-        if wanted := [anchored(edit, value) for edit in edits.get(document.start, ())]:
-            try:
-                if document.start not in nodes:
-                    raise Unsafe("an anchor shares that part of it")
-                splices += [splice_for(edit, nodes[document.start], text) for edit in wanted]
-                value = _edited(value, wanted)
-            except Unsafe as why:
-                refused[document.start] = str(why)
-        expected.append(value)
+        if isinstance(document, Unreadable):
+            raise Unsafe("part of the file cannot be read")
+        yield document
 
-    splices.sort(key=lambda splice: splice.start)
-    new = spliced(text, splices, 0, len(text))
-    for value, found in zip_longest(expected, documents_in(new)):
-        if found is None or isinstance(found, Unreadable) or found.value != value:
-            return Rewritten(
-                data, dict.fromkeys(edits, "the edit would change more than it should")
-            )
-    return Rewritten(mark + new.encode(encoding.name), refused, splices)
+
+def _splices(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
+    splices: list[Splice] = []
+    refused = dict.fromkeys(edits, "an anchor shares that part of it")  # until it is found
+    for node in objects_at(text, edits):
+        try:
+            splices += [splice_for(edit, node, text) for edit in edits[node.start]]
+            del refused[node.start]
+        except Unsafe as why:
+            refused[node.start] = str(why)
+    return Rewritten(sorted(splices, key=lambda splice: splice.start), refused)
+
+
+def _verify(old: str, new: str, edits: Mapping[int, list[Edit]]) -> None:
+    for before, after in zip_longest(_readable(documents_in(old)), documents_in(new)):
+        if not (
+            before is not None
+            and isinstance(after, Document)
+            and after.value == _edited(before.value, edits.get(before.start, []))
+        ):
+            raise Unsafe("the edit would change more than it should")
 
 
 def _edited(value: Any, edits: list[Edit]) -> Any:
+    if not edits:
+        return value
     copy = json.loads(json.dumps(value))  # unlike deepcopy, this parts what aliases joined
     for path, new in edits:
         parent = copy

@@ -2,11 +2,15 @@
 
 import json
 import re
+from collections.abc import Iterable, Iterator
+from itertools import chain
 from typing import NamedTuple
 
 from k8s_grace_engine.edits import Edit
 
 from .tree import Node
+
+_PIECE = 1 << 16
 
 
 class Unsafe(Exception):
@@ -19,13 +23,17 @@ class Splice(NamedTuple):
     text: str
 
 
-def spliced(text: str, splices: list[Splice], start: int, end: int) -> str:
-    """The text from `start` to `end`, with the splices, which are in order, made in it."""
-    pieces = []
-    for splice in splices:
-        pieces += [text[start : splice.start], splice.text]
+def pieces(text: str, splices: Iterable[Splice], start: int, end: int) -> Iterator[str]:
+    """The text from `start` to `end`, with the splices, which are in order, made in it.
+
+    No piece is large, so a file can be encoded or written without another copy of it.
+    """
+    for splice in chain(splices, [Splice(end, end, "")]):
+        for at in range(start, splice.start, _PIECE):
+            yield text[at : min(at + _PIECE, splice.start)]
+        if splice.text:
+            yield splice.text
         start = splice.end
-    return "".join([*pieces, text[start:end]])
 
 
 class _Place(NamedTuple):

@@ -1,12 +1,21 @@
 """A document's nodes, with the exact extent of each in the text."""
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 from dataclasses import dataclass, field
+from functools import partial
 from typing import Any
 
-from yaml import AliasEvent, MappingEndEvent, MappingStartEvent, ScalarEvent, SequenceEndEvent
+from yaml import (
+    AliasEvent,
+    CollectionEndEvent,
+    CollectionStartEvent,
+    MappingEndEvent,
+    MappingStartEvent,
+    ScalarEvent,
+    SequenceEndEvent,
+)
 
-from ..parsing.stream import NextEvent, parse, spans, without_surrogates
+from ..parsing.stream import NextEvent, parse, spans_holding, without_surrogates
 
 
 @dataclass(slots=True, eq=False)
@@ -31,26 +40,75 @@ class Node:
         return self.children[-1].last_leaf if self.children and not self.style else self
 
 
-def objects_by_start(text: str) -> dict[int, Node]:
-    """Every document, and every item of a list at a document's top, in a text that has parsed."""
+def objects_at(text: str, starts: Collection[int]) -> Iterator[Node]:
+    """The mappings that start there, less those inside something that an alias refers to.
+
+    One at a time, since nodes take a hundred times the room of their text.
+    """
     text = without_surrogates(text)
-    found: dict[int, Node] = {}
-    for start, end in spans(text):
-        for root in parse(text, start, end, _build):
-            items = [item for child in root.children for item in child.children]
-            found |= {item.start: item for item in items if item.kind == "mapping"}
-            found[root.start] = root
-    return found
+    for start, end in spans_holding(text, starts):
+        has_anchors = text.find("&", start, end) >= 0 and text.find("*", start, end) >= 0
+        shared = set(parse(text, start, end, _aliased)) if has_anchors else set()
+        yield from parse(text, start, end, partial(_objects, starts, shared))
 
 
-def _build(next_event: NextEvent, offset: int) -> Iterator[Node]:
-    anchors: dict[str, Node] = {}
-
-    def node_from(event: Any) -> Node:
-        node = Node("alias", offset + event.start_mark.index, offset + event.end_mark.index)
+def _aliased(next_event: NextEvent, offset: int) -> Iterator[int]:
+    """Where each node starts that an alias refers to."""
+    anchors: dict[str, int] = {}
+    unfinished = []
+    while True:
+        event = next_event()
         if isinstance(event, AliasEvent):
-            node.target = anchors[str(event.anchor)]
-            node.target.shared = True
+            yield anchors[str(event.anchor)]
+        elif isinstance(event, CollectionStartEvent):
+            unfinished.append(event)
+        else:  # as for the values, a name is given when its node ends
+            first = unfinished.pop() if isinstance(event, CollectionEndEvent) else event
+            if first.anchor:
+                anchors[first.anchor] = offset + first.start_mark.index
+        if not unfinished:
+            return
+
+
+def _objects(
+    starts: Collection[int], shared: set[int], next_event: NextEvent, offset: int
+) -> Iterator[Node]:
+    builder, depth = _Builder(next_event, offset, shared, {}), 0
+    while True:
+        event = next_event()
+        if isinstance(event, MappingStartEvent) and builder.start_of(event) in starts:
+            root = builder.node_from(event)
+            yield root
+            # A custom resource may be a workload, and also list some under `items`.
+            items = (item for child in root.children for item in child.children)
+            yield from (item for item in items if item.start in starts and item.kind == "mapping")
+        elif builder.is_shared(event):
+            builder.node_from(event)  # a merge may bring it into an object
+        else:
+            depth += isinstance(event, CollectionStartEvent) - isinstance(event, CollectionEndEvent)
+        if not depth:
+            return
+
+
+@dataclass
+class _Builder:
+    """Not a closure: one that calls itself is a cycle, and would keep its parser for ever."""
+
+    next_event: NextEvent
+    offset: int
+    shared: set[int]
+    anchors: dict[str, Node]
+
+    def start_of(self, event: Any) -> int:
+        return self.offset + int(event.start_mark.index)
+
+    def is_shared(self, event: Any) -> bool:
+        return bool(getattr(event, "anchor", None)) and self.start_of(event) in self.shared
+
+    def node_from(self, event: Any) -> Node:
+        node = Node("alias", self.start_of(event), self.offset + event.end_mark.index)
+        if isinstance(event, AliasEvent):
+            node.target = self.anchors[str(event.anchor)]
             return node
         node.decorated = bool(event.anchor or event.tag)
         if isinstance(event, ScalarEvent):
@@ -58,11 +116,9 @@ def _build(next_event: NextEvent, offset: int) -> Iterator[Node]:
         else:
             node.kind = "mapping" if isinstance(event, MappingStartEvent) else "sequence"
             node.style = "{" if event.flow_style else ""
-            while type(inner := next_event()) not in (MappingEndEvent, SequenceEndEvent):
-                node.children.append(node_from(inner))
-            node.end = offset + inner.end_mark.index
-        if event.anchor:
-            anchors[event.anchor] = node
+            while type(inner := self.next_event()) not in (MappingEndEvent, SequenceEndEvent):
+                node.children.append(self.node_from(inner))
+            node.end = self.offset + inner.end_mark.index
+        if event.anchor and self.is_shared(event):
+            node.shared, self.anchors[event.anchor] = True, node
         return node
-
-    yield node_from(next_event())

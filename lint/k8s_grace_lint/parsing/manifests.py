@@ -2,7 +2,7 @@
 
 import marshal
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import lru_cache
 from typing import NamedTuple
 
@@ -14,7 +14,7 @@ from k8s_grace_engine.spelling import closest, shown
 from k8s_grace_engine.workload import Workload
 
 from .source import MAX_FILE_BYTES, Source, Unreadable, decoded, read_bytes
-from .stream import parse, spans, without_surrogates
+from .stream import parse, spans, spans_holding, without_surrogates
 from .values import Builder, Document, indexes_along
 
 _LOOKS_LIKE_KUBERNETES = (
@@ -110,12 +110,15 @@ def read_text(source: Source, named: bool = True) -> Manifest:
     return Manifest(source, entries, neighbours, problems, True)
 
 
-def documents_in(text: str) -> Iterator[Document | Unreadable]:
-    """Every document that is not empty, with Lists and OpenShift Templates opened."""
+def documents_in(text: str, around: Iterable[int] | None = None) -> Iterator[Document | Unreadable]:
+    """Every document that is not empty, with Lists and OpenShift Templates opened.
+
+    With `around`, only from between the separators on either side of those indexes.
+    """
     text = without_surrogates(text)
     builder = Builder(len(text))
     try:
-        for start, end in spans(text):
+        for start, end in spans(text) if around is None else spans_holding(text, around):
             try:
                 yield from _opened(parse(text, start, end, builder.documents))
             except Unreadable as error:

@@ -1,7 +1,9 @@
 """Cutting a text into documents as kubectl does, and parsing each with libyaml."""
 
 import re
-from collections.abc import Callable, Iterator
+from bisect import bisect_left
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
 from typing import Any, TypeVar
 
 from yaml import DocumentStartEvent, MarkedYAMLError
@@ -15,6 +17,7 @@ NextEvent = Callable[[], Any]
 _T = TypeVar("_T")
 
 _SEPARATOR = re.compile(r"\n---([^\n]*)")
+_FIRST_SEPARATOR = re.compile(r"---([^\n]*)")
 _JSON_START = re.compile(r"\s*\{\s*[\"}]")
 _SURROGATE = r"(?i)(\\\\)|\\ud[89a-f][0-9a-f]{2}"
 _FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
@@ -34,16 +37,23 @@ class _Window:
 def spans(text: str) -> Iterator[tuple[int, int]]:
     """Where each document starts and ends. Raises Unreadable for a separator with content."""
     start = 0
-    lines = [(match.start() + 1, match[1]) for match in _SEPARATOR.finditer(text)]
-    if text.startswith("---"):
-        lines.insert(0, (0, text[3:].partition("\n")[0]))
-    for index, rest in lines:
+    for found in chain(filter(None, [_FIRST_SEPARATOR.match(text)]), _SEPARATOR.finditer(text)):
+        index, rest = found.start(1) - 3, found[1]
         if index > start:
             yield start, index
         if rest.strip() and not rest.lstrip().startswith("#"):
             raise Unreadable("kubectl takes nothing but a comment after ---", index)
         start = index + 3 + len(rest)
     yield start, len(text)
+
+
+def spans_holding(text: str, indexes: Iterable[int]) -> Iterator[tuple[int, int]]:
+    ordered = sorted(indexes)
+    return (
+        span
+        for span in spans(text)
+        if bisect_left(ordered, span[0]) < bisect_left(ordered, span[1])
+    )
 
 
 def without_surrogates(text: str) -> str:
