@@ -1,6 +1,5 @@
 """The kinds whose layout we know."""
 
-import re
 from typing import NamedTuple
 
 from .fields import (
@@ -17,7 +16,7 @@ from .fields import (
 )
 from .pods import OF_PODS, our_annotations, read_pod
 from .spelling import shown
-from .workload import Owner, Pod, Rollout, Workload
+from .workload import Owner, Pod, Rollout, Workload, share_of
 
 TEMPLATE_SPEC = ("spec", "template", "spec")
 
@@ -34,8 +33,10 @@ class Kind(NamedTuple):
 _ROLLING = ("rollingUpdate",)
 _DEPLOYMENT = Kind("deployment", scales=True, strategy=("strategy",), rolling=_ROLLING)
 _REPLICA_SET = Kind("deployment", scales=True)
-_STATEFUL = Kind("stateful", TEMPLATE_SPEC, True, ("updateStrategy",), _ROLLING, rounds_up=True)
-_DAEMON = _STATEFUL._replace(family="daemon", scales=False)
+# Its controller rounds a percentage down, though the API's text says up.
+_STATEFUL = Kind("stateful", TEMPLATE_SPEC, True, ("updateStrategy",), _ROLLING)
+_DAEMON = _STATEFUL._replace(family="daemon", scales=False, rounds_up=True)
+_CLONE_SET = _DEPLOYMENT._replace(strategy=("updateStrategy",), rolling=())
 KINDS = {
     ("", "Pod"): Kind("other", ("spec",)),
     ("", "PodTemplate"): Kind("other", ("template", "spec")),
@@ -50,7 +51,7 @@ KINDS = {
     ("batch", "Job"): Kind("batch"),
     ("batch", "CronJob"): Kind("batch", ("spec", "jobTemplate", *TEMPLATE_SPEC)),
     ("argoproj.io", "Rollout"): _DEPLOYMENT._replace(rolling=("canary",)),
-    ("apps.kruise.io", "CloneSet"): _DEPLOYMENT._replace(strategy=("updateStrategy",), rolling=()),
+    ("apps.kruise.io", "CloneSet"): _CLONE_SET,
     ("apps.kruise.io", "StatefulSet"): _STATEFUL,
     ("apps.kruise.io", "DaemonSet"): _DAEMON,
     ("apps.openshift.io", "DeploymentConfig"): _DEPLOYMENT._replace(rolling=("rollingParams",)),
@@ -109,7 +110,11 @@ def known_workload(document: Object, base: Path, kind: Kind) -> Workload | None:
     if kind.scales:
         unset = outer.get("replicas") is None
         replicas = 1 if unset else fields.integer(outer, (*base, "spec"), "replicas")
-    rollout = _rollout(fields, outer, (*base, "spec"), kind) if kind.strategy else None
+    rollout = None
+    if kind is _CLONE_SET:
+        rollout = _clone_set_rollout(outer, (*base, "spec"), dig_text(document, "apiVersion"))
+    elif kind.strategy:
+        rollout = _rollout(fields, outer, (*base, "spec"), kind)
     # A whole controller has a selector, or in old API versions labels from which it gets one.
     unbound = kind.family in ("deployment", "stateful", "daemon") and not (
         outer.get("selector") or (pod.labels and document.get("apiVersion") != "apps/v1")
@@ -168,17 +173,48 @@ def _owner(document: Object) -> Owner | None:
     return None
 
 
-def _rollout(fields: Fields, spec: Object, path: Path, kind: Kind) -> Rollout:
-    at = (*path, *kind.strategy)
-    if dig(spec, *kind.strategy, "type") == "Recreate":
+def _rollout(fields: Fields, spec: Object, path: Path, kind: Kind) -> Rollout | None:
+    at, strategy = (*path, *kind.strategy), dig(spec, *kind.strategy)
+    if dig(strategy, "type") == "Recreate":
         return Rollout((*at, "type"), True, None, False)
-    rolling = dig(spec, *kind.strategy, *kind.rolling)
+    rolling = dig(strategy, *kind.rolling)
     at = (*at, *kind.rolling, "maxUnavailable")
-    limit = dig(rolling, "maxUnavailable")
-    if isinstance(limit, str) and re.fullmatch(r"[0-9]{1,9}%", limit):
-        return Rollout(at, False, limit, kind.rounds_up)
+    written = dig(rolling, "maxUnavailable")
+    limit = _count_or_percentage(written)
     strict = kind.rolling == _ROLLING  # other controllers are more lenient than the API server
-    if strict and limit is not None and whole(limit) is None and not is_placeholder(limit):
-        message = f"maxUnavailable must be a number or a percentage, not {shown(limit)}"
+    if strict and written is not None and limit is None and not is_placeholder(written):
+        message = f"maxUnavailable must be a number or a percentage, not {shown(written)}"
         fields.fault(at, message, "write a number with no quotes, or a percentage such as 25%")
-    return Rollout(at, False, whole(limit), kind.rounds_up)
+    if dig(strategy, "type") == "OnDelete":
+        return None
+    # With no surge, a Deployment takes one Pod down even where the percentage rounds to none.
+    # Below 100%, rounding down never reaches all the replicas, so only that one Pod matters.
+    below_all = written is None or (isinstance(limit, str) and share_of(limit, 1, False) == 0)
+    if kind is _DEPLOYMENT and below_all and _is_zero(dig(rolling, "maxSurge")):
+        limit = 1
+    return Rollout(at, False, limit, kind.rounds_up)
+
+
+def _clone_set_rollout(spec: Object, path: Path, version: str) -> Rollout | None:
+    """It has no surge unless it asks for one, and then rounds up. v1beta1 nests the fields."""
+    strategy = spec.get("updateStrategy")
+    nested = version.endswith("/v1beta1") or (
+        not version.endswith("/v1alpha1") and dig(strategy, *_ROLLING) is not None
+    )
+    rolling = dig(strategy, *_ROLLING) if nested else strategy
+    if dig(strategy, "type") == "OnDelete" or is_placeholder(strategy) or is_placeholder(rolling):
+        return None
+    written, surge = dig(rolling, "maxUnavailable"), dig(rolling, "maxSurge")
+    at = (*path, "updateStrategy", *_ROLLING * nested, "maxUnavailable")
+    limit = "20%" if written is None else _count_or_percentage(written)
+    return Rollout(at, False, limit, rounds_up=surge is None or _is_zero(surge))
+
+
+def _count_or_percentage(value: object) -> int | str | None:
+    if isinstance(value, str) and share_of(value, 100, False) is not None:
+        return value
+    return whole(value)
+
+
+def _is_zero(value: object) -> bool:
+    return share_of(_count_or_percentage(value), 100, False) == 0

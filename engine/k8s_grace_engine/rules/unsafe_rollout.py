@@ -5,6 +5,9 @@
 With the Recreate strategy, or a `maxUnavailable` that covers all the replicas, there is a moment
 with no Pod to answer, and no hook can bridge it. With an autoscaler, its minimum counts.
 
+A percentage is rounded as the controller does it: down, except for a DaemonSet, and for a CloneSet
+with no surge. With no surge, a Deployment or a CloneSet takes down even its only Pod.
+
 A single replica with Recreate and a volume claim is not reported: two such Pods often cannot run
 side by side.
 
@@ -58,5 +61,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
         yield Finding(
             "an update may take every replica down at once, so requests fail meanwhile",
             Pointer(rollout.path, f"of {replicas}" if replicas else "all of them"),
-            "lower maxUnavailable; for a Deployment, 0 with maxSurge: 1 is the safest",
+            "lower maxUnavailable; for a Deployment or a CloneSet, 0 with maxSurge: 1 is safest",
         )
