@@ -17,15 +17,17 @@ def seconds(value: float | str, name: str) -> float:
             return float(match[1]) * (60 if match[2] == "m" else 1)
     elif isinstance(value, int | float) and not isinstance(value, bool) and 0 <= value < math.inf:
         return float(value)
-    raise ValueError(f"{name} must be a duration such as 10, 10s or 2m, not {value!r}")
+    raise ValueError(f"{name} must be a duration such as 10, 10s or 1.5m, not {value!r}")
 
 
 def duration(name: str, given: float | str | None, default: float) -> float:
-    """The argument if there is one, else K8S_GRACE_<NAME>, else the default."""
+    """The argument if there is one, else K8S_GRACE_<NAME>, else the webhook's, else the default."""
     if given is not None:
         return seconds(given, name)
-    variable = f"K8S_GRACE_{name.upper()}"
-    return seconds(os.environ.get(variable) or default, variable)
+    for variable in (f"K8S_GRACE_{name.upper()}", f"K8S_GRACE_PLANNED_{name.upper()}"):
+        if text := os.environ.get(variable):
+            return seconds(text, variable)
+    return float(default)
 
 
 def switch(value: bool, name: str) -> bool:

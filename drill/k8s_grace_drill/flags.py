@@ -14,6 +14,7 @@ unhealthy URL, or you said no); 3 none failed, but the drill proves nothing, and
 
 def _number(least: float, most: float, timed: bool = True) -> Callable[[str], float]:
     def parse(text: str) -> float:
+        text = text.strip()
         unit = {"s": 1, "m": 60}.get(text[-1:]) if timed else None
         try:
             value = float(text[:-1]) * unit if unit else float(text)
@@ -21,7 +22,7 @@ def _number(least: float, most: float, timed: bool = True) -> Callable[[str], fl
                 return value
         except ValueError:
             pass
-        what = "seconds (10, 10s or 2m)" if timed else "a number"
+        what = "seconds (10, 10s or 1.5m)" if timed else "a number"
         raise argparse.ArgumentTypeError(f"must be {what}, from {least:g} to {most:g}")
 
     return parse

@@ -1,13 +1,12 @@
 """The time that a Pod needs to stop: the sleeps to add, and the grace period that fits them."""
 
 from collections.abc import Collection
-from contextlib import suppress
 from math import ceil
 from typing import NamedTuple
 
 from .fields import Path
 from .hooks.hook import AgentCall
-from .settings import PREFIX, Settings, duration
+from .settings import OWN_DELAY, PREFIX, Settings, from_variables
 from .traffic import Traffic
 from .workload import Container, Pod
 
@@ -40,9 +39,7 @@ def own_delay(app: Container, pod: Pod, settings: Settings) -> int:
     """How long a self-draining app goes on serving after SIGTERM."""
     if not is_self_draining(pod):
         return 0
-    with suppress(KeyError, ValueError):
-        return duration(app.env["K8S_GRACE_DELAY"])
-    return settings.delay
+    return from_variables(app.env, [OWN_DELAY], settings.delay)
 
 
 def serving_time(app: Container, pod: Pod, settings: Settings, hook_seconds: float) -> float:

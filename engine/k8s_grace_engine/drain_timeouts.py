@@ -4,7 +4,7 @@ import re
 from math import ceil
 from typing import NamedTuple
 
-from .settings import duration
+from .settings import OWN_DRAIN, from_variables
 from .workload import Container
 
 _SECONDS = r"[= ]+['\"]?([0-9]{1,7})(?![\w.$])"
@@ -66,7 +66,5 @@ def _spring(app: Container, line: str) -> DrainTimeout | None:
 
 
 def _ours(app: Container) -> DrainTimeout | None:
-    try:
-        return DrainTimeout(duration(app.env["K8S_GRACE_DRAIN"]), "K8S_GRACE_DRAIN")
-    except (KeyError, ValueError):
-        return None
+    seconds = from_variables(app.env, [OWN_DRAIN], -1)
+    return DrainTimeout(seconds, OWN_DRAIN) if seconds >= 0 else None

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Callable, Iterable, Mapping
 from contextlib import suppress
+from math import ceil
 from typing import Any, NamedTuple
 
 from .spelling import shown, unknown
@@ -56,11 +57,17 @@ class Settings(NamedTuple):
         return self.hook == "native"
 
 
-def duration(value: object) -> int:
-    match = re.fullmatch(r"([0-9]{1,9})([sm]?)", str(value).strip())
+def _whole_seconds(value: object) -> int:
+    """A duration as Drain reads it, rounded up: Kubernetes wants whole seconds."""
+    match = re.fullmatch(r"([0-9]{1,9}(?:\.[0-9]+)?)([sm]?)", str(value).strip())
     if not match:
-        raise ValueError("write whole seconds or minutes, such as 10, 10s or 2m")
-    seconds = int(match[1]) * (60 if match[2] == "m" else 1)
+        raise ValueError("write seconds or minutes, such as 10, 10s or 1.5m")
+    # Rounded first, since as floats 4.15 minutes are a hair over 249 s.
+    return ceil(round(float(match[1]) * (60 if match[2] == "m" else 1), 6))
+
+
+def duration(value: object) -> int:
+    seconds = _whole_seconds(value)
     if seconds > LONGEST_DURATION:
         raise ValueError("that is more than a week")
     return seconds
@@ -70,7 +77,7 @@ def from_variables(variables: Mapping[str, str], names: Iterable[str], otherwise
     """The duration in the first of these variables that has one."""
     for name in names:
         with suppress(KeyError, ValueError):
-            return duration(variables[name])
+            return _whole_seconds(variables[name])
     return otherwise
 
 

@@ -8,7 +8,7 @@ image:
   pullPolicy: IfNotPresent
 imagePullSecrets: []
 
-# What Pods get. Durations are 10, 10s or 2m.
+# What Pods get. Durations are 10, 10s or 1.5m.
 delay: 10
 drain: 15
 margin: 5

@@ -9,6 +9,7 @@ import (
 	"net/http"
 	"os"
 	"os/signal"
+	"regexp"
 	"strconv"
 	"syscall"
 	"time"
@@ -21,20 +22,23 @@ func setting(variable, fallback string) string {
 	return fallback
 }
 
-func duration(variable, fallback string) time.Duration {
-	text := setting(variable, fallback)
-	if _, err := strconv.Atoi(text); err == nil {
-		text += "s"
+// duration reads the app's own variable, or else the one that the webhook sets.
+func duration(name, fallback string) time.Duration {
+	text := setting("K8S_GRACE_"+name, setting("K8S_GRACE_PLANNED_"+name, fallback))
+	match := regexp.MustCompile(`^\s*(\d{1,9}(?:\.\d+)?)([sm]?)\s*$`).FindStringSubmatch(text)
+	if match == nil {
+		log.Fatalf("K8S_GRACE_%s must be a duration such as 10, 10s or 1.5m", name)
 	}
-	parsed, err := time.ParseDuration(text)
-	if err != nil {
-		log.Fatalf("%s must be a duration such as 10, 10s or 2m", variable)
+	seconds, _ := strconv.ParseFloat(match[1], 64)
+	if match[2] == "m" {
+		seconds *= 60
 	}
-	return parsed
+	return time.Duration(seconds * float64(time.Second))
 }
 
 func main() {
-	delay, drain := duration("K8S_GRACE_DELAY", "10"), duration("K8S_GRACE_DRAIN", "15")
+	delay, drain := duration("DELAY", "10"), duration("DRAIN", "15")
+	log.Printf("on SIGTERM: serving on for %g s, then draining for %g s", delay.Seconds(), drain.Seconds())
 	leaving, stop := signal.NotifyContext(context.Background(), syscall.SIGTERM)
 	defer stop()
 

@@ -2,14 +2,17 @@
 const http = require("node:http");
 const { setTimeout: sleep } = require("node:timers/promises");
 
-function milliseconds(variable, fallback) {
-  const match = /^(\d+)([sm]?)$/.exec(process.env[variable] || fallback);
-  if (!match) throw new Error(`${variable} must be a duration such as 10, 10s or 2m`);
+// The app's own variable, or else the one that the webhook sets.
+function milliseconds(name, fallback) {
+  const text = process.env[`K8S_GRACE_${name}`] || process.env[`K8S_GRACE_PLANNED_${name}`];
+  const match = /^\s*(\d{1,9}(?:\.\d+)?)([sm]?)\s*$/.exec(text || fallback);
+  if (!match) throw new Error(`K8S_GRACE_${name} must be a duration such as 10, 10s or 1.5m`);
   return match[1] * (match[2] === "m" ? 60_000 : 1000);
 }
 
-const delay = milliseconds("K8S_GRACE_DELAY", "10");
-const drain = milliseconds("K8S_GRACE_DRAIN", "15");
+const delay = milliseconds("DELAY", "10");
+const drain = milliseconds("DRAIN", "15");
+console.error(`on SIGTERM: serving on for ${delay / 1000} s, then draining for ${drain / 1000} s`);
 let leaving = false;
 
 const server = http.createServer(async (request, response) => {
