@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from .agents.budget import hooked, plan_with_agents
 from .agents.choice import Refusal, choose
-from .budget import Budget, grace_limit, needed_grace, plan
+from .budget import Budget, grace_limit, is_self_draining, needed_grace, plan, planned_variables
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
 from .settings import Settings, for_pod
@@ -67,6 +67,10 @@ def assess_for_webhook(workload: Workload, settings: Settings) -> tuple[Assessme
     runtimes, refusals = choose(pod, traffic, settings, why_left_alone(subject))
     if runtimes:
         subject = subject._replace(budget=plan_with_agents(pod, traffic, settings, runtimes))
+    elif is_self_draining(pod):
+        told = tuple((app, planned_variables(app, settings)) for app in traffic.apps)
+        budget = plan(pod.with_variables(told), traffic, settings)
+        subject = subject._replace(budget=budget._replace(variables=told))
     return subject, refusals
 
 
@@ -81,7 +85,7 @@ def as_injected(workload: Workload, settings: Settings) -> Workload:
         for container, seconds in budget.sleeps
     }
     return workload._replace(
-        pod=hooked(pod.with_hooks(added), budget.agents)._replace(
+        pod=hooked(pod.with_hooks(added).with_variables(budget.variables), budget.agents)._replace(
             grace=budget.grace,
             grace_is_set=pod.grace_is_set or budget.grace != pod.grace,
         )

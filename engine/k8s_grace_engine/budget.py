@@ -1,16 +1,25 @@
 """The time that a Pod needs to stop: the sleeps to add, and the grace period that fits them."""
 
-from collections.abc import Collection
+from collections.abc import Collection, Mapping
 from math import ceil
 from typing import NamedTuple
 
 from .fields import Path
 from .hooks.hook import AgentCall
-from .settings import OWN_DELAY, PREFIX, Settings, from_variables
+from .settings import (
+    OWN_DELAY,
+    OWN_DRAIN,
+    PLANNED_DELAY,
+    PLANNED_DRAIN,
+    PREFIX,
+    Settings,
+    from_variables,
+)
 from .traffic import Traffic
 from .workload import Container, Pod
 
 SELF_DRAINING = PREFIX + "self-draining"
+BUILT_IN = Settings()  # Drain's defaults are ours
 LARGEST_GRACE = 2**63 - 1
 
 
@@ -28,7 +37,9 @@ class Budget(NamedTuple):
     sleeps: tuple[Sleep, ...]
     grace: int | None  # None: the Pod's is unknown, so nothing can safely be added
     left_out: tuple[Container, ...]  # they ask for more than max-grace
-    agents: tuple[Agent, ...] = ()  # only the webhook adds these
+    # Only the webhook adds these.
+    agents: tuple[Agent, ...] = ()
+    variables: tuple[tuple[Container, Mapping[str, str]], ...] = ()
 
 
 def is_self_draining(pod: Pod) -> bool:
@@ -39,7 +50,24 @@ def own_delay(app: Container, pod: Pod, settings: Settings) -> int:
     """How long a self-draining app goes on serving after SIGTERM."""
     if not is_self_draining(pod):
         return 0
-    return from_variables(app.env, [OWN_DELAY], settings.delay)
+    if OWN_DELAY in app.env:  # whose value may be out of sight, and is then taken to be right
+        return from_variables(app.env, [OWN_DELAY], settings.delay)
+    return from_variables(app.env, [PLANNED_DELAY], BUILT_IN.delay)
+
+
+def planned_variables(app: Container, settings: Settings) -> dict[str, str]:
+    """What a self-draining app must be told, if it is to wait and drain as planned.
+
+    They are not the app's own variables, which must win even where the webhook cannot see them.
+    """
+    return {
+        planned: str(seconds)
+        for own, planned, seconds, built_in in (
+            (OWN_DELAY, PLANNED_DELAY, settings.delay, BUILT_IN.delay),
+            (OWN_DRAIN, PLANNED_DRAIN, settings.drain, BUILT_IN.drain),
+        )
+        if own not in app.env and (seconds != built_in or planned in app.env)
+    }
 
 
 def serving_time(app: Container, pod: Pod, settings: Settings, hook_seconds: float) -> float:
@@ -65,6 +93,11 @@ def grace_limit(pod: Pod, settings: Settings) -> int:
     return max(
         settings.max_grace, pod.grace or 0, settings.delay + settings.drain + settings.margin
     )
+
+
+def can_sleep(pod: Pod, settings: Settings) -> bool:
+    """Windows has no sleep program, so there only the native form works."""
+    return settings.native_sleep or not pod.windows
 
 
 def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path] = ()) -> Budget:
@@ -94,7 +127,7 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
                 possible = max(possible, ceil(serving_time(container, pod, settings, most)))
 
     sleeps: list[Sleep] = []
-    if settings.delay > 0 and traffic.level != "none":
+    if settings.delay > 0 and traffic.level != "none" and can_sleep(pod, settings):
         due = [container for container in hookless if container.path not in spared]
         wait = max(settings.delay, certain)
         sleeps = [Sleep(item, wait) for item in due if item.path in traffic.app_paths]

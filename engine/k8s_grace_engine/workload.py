@@ -1,7 +1,7 @@
 """A workload, reduced to what decides how its Pods stop."""
 
 import re
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from .fields import Fault, Path
@@ -66,6 +66,11 @@ class Pod(NamedTuple):
 
     def with_hooks(self, hooks: Mapping[Path, Hook | None]) -> "Pod":
         changed = (item._replace(hook=hooks.get(item.path, item.hook)) for item in self.containers)
+        return self._replace(containers=tuple(changed))
+
+    def with_variables(self, added: Iterable[tuple[Container, Mapping[str, str]]]) -> "Pod":
+        env = {container.path: {**container.env, **variables} for container, variables in added}
+        changed = (item._replace(env=env.get(item.path, item.env)) for item in self.containers)
         return self._replace(containers=tuple(changed))
 
 

@@ -153,5 +153,5 @@ def holds_all_of(new, old):
             key in new and (key == GRACE or holds_all_of(new[key], old[key])) for key in old
         )
     if isinstance(old, list):
-        return len(new) == len(old) and all(map(holds_all_of, new, old))
+        return len(new) >= len(old) and all(map(holds_all_of, new, old))
     return old is None or new == old

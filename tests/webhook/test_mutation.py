@@ -11,6 +11,7 @@ from support.manifests import (
     answer,
     companion,
     container,
+    findings,
     holds_all_of,
     pod,
     review_of,
@@ -22,6 +23,10 @@ from support.manifests import (
 STATUS = "k8s-grace/status"
 SELF = {"k8s-grace/self-draining": "true"}
 PROXY = container("istio-proxy", ports=[{"containerPort": 15090}])
+
+
+def variable(name, value):
+    return {"name": f"K8S_GRACE_{name}", "value": value}
 
 
 def case(name):
@@ -108,6 +113,16 @@ def test_a_later_sidecar_with_a_longer_wait_revises_our_sleep_in_its_own_form():
         (pod(annotations={"k8s-grace/delay": "0"}), "zero-delay"),
         (pod(annotations={"big": "x" * (256 * 1024 - 10)}), "annotations-full"),
         (pod(container(lifecycle=sleep(10))), "already-safe"),
+        (pod(container(lifecycle=sh("./flush; sleep 10"))), "already-safe"),
+        (pod(container(lifecycle=sleep(1))), "not-safe"),
+        (pod(container(lifecycle=sleep(1)), annotations={"k8s-grace/ignore": "all"}), "not-safe"),
+        (pod(container(lifecycle=run("rm", "/tmp/x"), ports=None)), "not-safe"),
+        (pod(container(lifecycle=run("sleep 10"))), "not-safe"),
+        (pod(container(lifecycle=sh("nginx -s quit; sleep 10"))), "not-safe"),
+        (pod(container(lifecycle=sh("sleep 999"))), "not-safe"),
+        (pod(container(lifecycle=sh("sleep 10"), image="distroless/a")), "not-safe"),
+        (pod(container(env=[variable("DELAY", "1")]), annotations=SELF), "not-safe"),
+        (pod(container(lifecycle=run("/stop.sh"))), "wait-unknown"),
         ({"spec": {"containers": 7}}, "partial"),
         ({}, "partial"),
     ],
@@ -134,6 +149,66 @@ def test_a_self_draining_app_gets_no_hook_and_its_own_delay_counts(delay, sleeps
     result = admit(pod(app, PROXY, annotations=SELF))
     assert (result.sleeps, result.grace) == (sleeps, grace)
     assert admit(pod(app, annotations=SELF)).grace == (80 if delay else 30)
+
+
+@pytest.mark.parametrize(
+    ("settings", "annotations", "own", "told", "grace"),
+    [
+        (Settings(), {}, [], [], 30),
+        (Settings(delay=60), {}, [], [("PLANNED_DELAY", "60")], 80),
+        (Settings(), {"k8s-grace/delay": "1m"}, [], [("PLANNED_DELAY", "60")], 80),
+        (Settings(delay=60, drain=40), {}, [("DELAY", "20")], [("PLANNED_DRAIN", "40")], 65),
+    ],
+)
+def test_a_self_draining_app_is_told_what_was_planned(settings, annotations, own, told, grace):
+    app = container(env=[variable(*entry) for entry in own])
+    result = admit(pod(app, annotations=SELF | annotations), settings)
+    assert result.pod["spec"]["containers"][0]["env"] == [variable(*x) for x in own + told]
+    assert (result.grace, admit(result.pod, settings).patch) == (grace, [])
+
+
+def test_the_linter_assumes_of_a_self_draining_app_only_the_delay_that_reaches_it():
+    subject = pod(annotations=SELF | {"k8s-grace/delay": "60"})
+    (finding,) = findings(subject)
+    assert finding.rule == "short-prestop" and "at most 10 s" in finding.message
+    assert findings(subject, injected=True) == findings(admit(subject).pod) == []
+    hasty = pod(annotations=SELF | {"k8s-grace/drain": "2"}, **{GRACE: 20})
+    assert [item.rule for item in findings(hasty)] == ["short-drain"]
+    assert findings(hasty, injected=True) == []
+
+
+def test_a_patch_that_cannot_cure_a_short_hook_comes_with_a_warning():
+    result = admit(pod(container(lifecycle=sleep(1)), PROXY))
+    assert result.reason == "injected" and "at most 1 s" in result.warnings[0]
+
+
+def required(label, value):
+    term = {"matchExpressions": [{"key": label, "operator": "In", "values": [value]}]}
+    rule = {"requiredDuringSchedulingIgnoredDuringExecution": {"nodeSelectorTerms": [term]}}
+    return {"nodeAffinity": rule}
+
+
+@pytest.mark.parametrize("settings", [Settings(kube_version=(1, 29)), Settings(hook="exec")])
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pod(os={"name": "windows"}),
+        pod(nodeSelector={"kubernetes.io/os": "windows"}),
+        pod(nodeSelector={"beta.kubernetes.io/os": "windows"}),
+        pod(affinity=required("kubernetes.io/os", "windows")),
+        pod(container(image="shop/web:1.0-nanoserver-ltsc2022"), runtimeClassName="windows-2022"),
+    ],
+)
+def test_windows_never_gets_a_sleep_that_it_cannot_run(subject, settings):
+    assert admit(subject, settings)[1:3] == ("not-safe", [])
+    (finding,) = findings(subject, settings=settings)
+    assert not finding.fixable and "Windows has no sleep program" in finding.help
+    assert admit(subject).sleeps == {"web": 10}
+
+
+def test_an_exec_sleep_in_an_image_that_seems_to_lack_it_comes_with_a_warning():
+    result = admit(pod(container(image="distroless/web")), Settings(hook="exec"))
+    assert result.sleeps == {"web": 10} and "unlikely to have" in result.warnings[0]
 
 
 @pytest.mark.parametrize(("value", "seconds"), [("20s", 20), ("soon", 10), ("10m", 10)])

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from support.generated import SETTINGS, native_sleeps, pods
 from support.manifests import GRACE, admit, companion, container, findings, holds_all_of, pod, run
 
-HANDLED = ("injected", "already-safe")
+HANDLED = ("injected", "already-safe", "not-safe", "wait-unknown")
 STATUS = "k8s-grace/status"
 
 
@@ -80,6 +80,13 @@ def test_the_linter_finds_no_missing_hook_on_a_pod_that_was_not_skipped(before, 
     result = admit(before, settings)
     assume(result.reason in HANDLED)
     assert findings(result.pod, settings=settings, rules={"missing-prestop"}) == []
+
+
+@given(pods(), SETTINGS)
+def test_a_pod_is_called_safe_only_if_the_linter_finds_its_wait_sound(before, settings):
+    if admit(before, settings).reason == "already-safe":
+        rules = {"missing-prestop", "short-prestop", "stop-before-wait"}
+        assert findings(before, settings=settings, rules=rules) == []
 
 
 JUNK = st.sampled_from([None, True, -1, 1.5, "", "x", "${X}", [], [None], [[]], {}, {"a": {}}])

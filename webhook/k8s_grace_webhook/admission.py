@@ -46,11 +46,11 @@ class Admission:
 
     def _mutate(self, review: Review, settings: Settings) -> Answer:
         decision = decide(review, settings, self.own_namespaces, self.agent_image)
-        reason, patch, warnings, agents = decision
+        reason, patch, warnings, agents, rules = decision
         reply = allowing(review.uid) if self.audit else allowing(review.uid, patch, warnings)
-        details: dict[str, object] = {}
+        details: dict[str, object] = {"rules": rules} if rules else {}
         if self.audit and patch:
-            reason, details = "would-inject", {"patch": [*map(_for_the_log, patch)]}
+            reason, details["patch"] = "would-inject", [*map(_for_the_log, patch)]
             agents = [(name, reason if why == "injected" else why) for name, why in agents]
         if agents:
             details["agents"] = {name[:_NAME_CHARACTERS]: why for name, why in agents[:20]}

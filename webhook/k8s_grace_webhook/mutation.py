@@ -9,7 +9,7 @@ from k8s_grace_engine.agents.runtimes import AGENT
 from k8s_grace_engine.annotations import STATUS
 from k8s_grace_engine.assessment import Assessment, assess_for_webhook, why_left_alone
 from k8s_grace_engine.budget import Budget
-from k8s_grace_engine.edits import Edit, anchored, edits_for
+from k8s_grace_engine.edits import Edit, anchored, edits_for, setting_variables
 from k8s_grace_engine.fields import Object, Path, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.hooks.hook import Hook, sleep_hook
 from k8s_grace_engine.kinds import workloads_in
@@ -18,6 +18,7 @@ from k8s_grace_engine.workload import GRACE, Pod, Workload
 
 from .record import Record, believed_record
 from .review import Review
+from .safety import safety_of
 
 # The API server refuses an object whose annotations, keys and values together, pass this.
 _ANNOTATION_BYTES = 256 * 1024
@@ -30,6 +31,7 @@ class Decision(NamedTuple):
     warnings: Sequence[str] = ()
     # For each agent that was asked for: the container or annotation, and "injected" or why not.
     agents: Sequence[tuple[str, str]] = ()
+    rules: Sequence[str] = ()  # that the Pod breaks even so
 
 
 def decide(
@@ -77,8 +79,13 @@ def _decide(
     edits = edits_for(workload.pod, budget, _native(workload.pod, record, subject.settings))
     if image and subject.budget.agents:
         edits += agent_edits(document, workload.pod.path, subject.budget.agents, image)
+    for container, variables in budget.variables:
+        edits += setting_variables(document, container.path, variables)
+    unpatched, findings = safety_of(subject)
+    rules = sorted({finding.rule for finding in findings})
+    warnings = [*_warnings(subject), *(f"container {x.container}: {x.message}" for x in findings)]
     if not edits:
-        return Decision("already-injected" if record else "already-safe", (), _warnings(subject))
+        return Decision("already-injected" if record else unpatched, (), warnings, rules=rules)
 
     assert subject.pod.grace is not None  # or it was left alone
     status = _record(subject.pod.grace, budget, workload.pod, record).annotation()
@@ -86,13 +93,12 @@ def _decide(
         return Decision("annotations-full")
     edits.append(Edit(("metadata", "annotations", STATUS), status))
     patch = [_operation(anchored(edit, document)) for edit in edits]
-    warnings = _warnings(subject)
     if budget.grace != workload.pod.grace and _declares_grace(document):
         warnings.append(
             f"k8s-grace raised {GRACE} to {budget.grace}, and a Pod's cannot change: applying this "
             f"manifest again will be refused unless it says {budget.grace} too, or drops the field"
         )
-    return Decision("injected", patch, warnings)
+    return Decision("injected", patch, warnings, rules=rules)
 
 
 def _record(original_grace: int, budget: Budget, pod: Pod, earlier: Record | None) -> Record:

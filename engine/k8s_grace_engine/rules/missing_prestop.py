@@ -35,7 +35,7 @@ containers:
 from collections.abc import Iterator
 
 from ..assessment import Assessment
-from ..budget import SELF_DRAINING, is_self_draining
+from ..budget import SELF_DRAINING, can_sleep, is_self_draining
 from ..fields import is_placeholder
 from ..findings import Finding, Pointer, by_traffic
 from ..lags import routing_lag
@@ -64,6 +64,11 @@ def check(subject: Assessment) -> Iterator[Finding]:
             advice += f" and a grace period of {subject.budget.grace}"
         if (lag := routing_lag(subject)).seconds > seconds:
             advice = f'annotate it k8s-grace/delay: "{lag.seconds}", as {lag.reason}; or {advice}'
+        if not can_sleep(subject.pod, subject.settings):
+            advice = (
+                f"Windows has no sleep program: use the native sleep of Kubernetes 1.30, or add an "
+                f"exec hook that waits {seconds} s with a program that its image has"
+            )
         sent = (
             "requests are still sent" if subject.traffic.served else "any requests are still sent"
         )

@@ -38,11 +38,13 @@ containers:
 """
 
 from collections.abc import Iterator
+from operator import itemgetter
 
 from ..assessment import Assessment
-from ..budget import is_self_draining, serving_time
+from ..budget import BUILT_IN, is_self_draining, serving_time
 from ..drain_timeouts import DrainTimeout, declared_timeout
 from ..findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
+from ..settings import PLANNED_DRAIN
 from ..workload import Container
 
 
@@ -55,6 +57,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
         # With no wait at all, the short grace period is part of what missing-prestop cures.
         waits = app.hook is not None or is_self_draining(pod)
         wanted = DrainTimeout(settings.drain if waits else 0, "the drain setting")
+        if is_self_draining(pod) and PLANNED_DRAIN not in app.env:
+            wanted = max(wanted, DrainTimeout(BUILT_IN.drain, "Drain's default"), key=itemgetter(0))
         if declared := declared_timeout(app):
             ours = declared.source == "K8S_GRACE_DRAIN"
             wanted = declared if ours or declared.seconds > wanted.seconds else wanted

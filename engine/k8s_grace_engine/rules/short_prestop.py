@@ -14,6 +14,9 @@ longest wait is known is reported.
 | Eureka | 95 s | The server's cache (30), the client's fetch (30) and Spring's cache (35) |
 | Spring's `serviceregistry` endpoint | 35 s | Spring Cloud LoadBalancer's cache, on top of the registry's |
 
+A self-draining app waits its `K8S_GRACE_DELAY`. Without that it waits 10 s, or with the webhook
+`delay`.
+
 A registry's wait counts from the request in the hook that deregisters. The Java agent leaves at
 once, whichever registry the container's variables name.
 
@@ -43,7 +46,7 @@ from collections.abc import Iterator
 from ..assessment import Assessment
 from ..budget import is_self_draining, own_delay, serving_time
 from ..findings import Finding, Pointer, in_seconds
-from ..lags import registry_lag, routing_lag
+from ..lags import Lag, registry_lag, routing_lag
 from ..settings import OWN_DELAY
 
 
@@ -63,6 +66,10 @@ def check(subject: Assessment) -> Iterator[Finding]:
             afterwards = hook.deregistration.then_at_most + own_delay(app, pod, settings)
             if cache.seconds - afterwards > max(lag.seconds - waits, 0):
                 lag, waits, when = cache, afterwards, "after it deregisters"
+        if hook is None and OWN_DELAY not in app.env and waits < settings.delay > lag.seconds:
+            lag = Lag(
+                settings.delay, f"only the webhook can tell it the delay of {settings.delay} s"
+            )
         if waits < lag.seconds:
             seconds = max(lag.seconds, settings.delay)
             where = "the hook" if hook and not hook.agent else OWN_DELAY
