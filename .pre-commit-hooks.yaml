@@ -1,15 +1,16 @@
-# One process must see all the files, since a Service may stand in another file than its workload.
+# A Service may stand in a file that has not changed, or that pre-commit gives to another run:
+# hence --with-repository. The runs are serial so that none reads what another is fixing.
 - id: k8s-grace-lint
   name: k8s-grace-lint
   description: Find the Kubernetes workloads that drop requests in a rolling update
-  entry: k8s-grace-lint --as-found
+  entry: k8s-grace-lint --as-found --with-repository
   language: python
   files: (\.(ya?ml|json|tpl)|(^|/)Kustomization)$
   require_serial: true
 - id: k8s-grace-fix
   name: k8s-grace-fix
   description: Add the preStop hooks and grace periods that Kubernetes workloads lack
-  entry: k8s-grace-lint --as-found --fix
+  entry: k8s-grace-lint --as-found --with-repository --fix
   language: python
   files: (\.(ya?ml|json|tpl)|(^|/)Kustomization)$
   require_serial: true

@@ -233,7 +233,7 @@ class _BySelector(Generic[_Selecting]):
         if not self._filed:
             return []
         namespace = workload.namespace or "default"
-        labels = workload.pod.labels
+        labels: Mapping[str, str] = workload.pod.labels
         return [
             item
             for label in (None, *labels, *labels.items())

@@ -5,7 +5,7 @@ import gc
 import os
 import signal
 import sys
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from contextlib import suppress
 from importlib import import_module
 from typing import NoReturn, TextIO
@@ -115,12 +115,13 @@ def _lint(flags: argparse.Namespace, policy: Policy) -> int:
 
     linter = Linter(policy)
     fixing = flags.fix or flags.diff
-    report, verdicts = run_over(gather(flags, policy), stdin, linter, fixing or flags.timeline)
+    gathered = gather(flags, policy)
+    report, verdicts = run_over(gathered, stdin, linter, fixing or flags.timeline)
     if fixing:
         excused = baseline.has if baseline else lambda diagnostic: False
-        changed, stdin = _fix(flags, linter, verdicts, excused, stdin)
+        changed, stdin = _fix(flags, linter, verdicts, excused, gathered.editable, stdin)
         if changed:  # report what is left, at the lines where it now stands
-            del report, verdicts  # or both readings of every file would be held at once
+            del gathered, report, verdicts  # or both readings of every file would be held at once
             linter = Linter(policy)
             report, verdicts = run_over(gather(flags, policy), stdin, linter, flags.timeline)
         if flags.fix:  # it has done what it can
@@ -148,13 +149,15 @@ def _fix(
     linter: Linter,
     verdicts: list[Verdict],
     excused: Callable[[Diagnostic], bool],
+    editable: Collection[str] | None,
     stdin: bytes | None,
 ) -> tuple[bool, bytes | None]:
     """Whether anything was changed, and standard input as it now is."""
     from .fixing.applying import apply_fixes
     from .fixing.planning import plan_fixes
 
-    fixed, changes, notes = apply_fixes(plan_fixes(linter, verdicts, excused), stdin, flags.fix)
+    fixes = plan_fixes(linter, verdicts, excused, editable)
+    fixed, changes, notes = apply_fixes(fixes, stdin, flags.fix)
     for note in notes:
         _say(*note)
     if flags.diff:

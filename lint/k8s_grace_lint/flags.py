@@ -43,6 +43,11 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
     add(
         "--as-found", action="store_true", help="skip a broken file unless it looks like a manifest"
     )
+    add(
+        "--with-repository",
+        action="store_true",
+        help="match Services and the like in all its files",
+    )
     add("--explain", metavar="RULE", help="say what a rule finds, and why")
     add("--list-rules", action="store_true", help="list the rules")
     add("--version", action="store_true", help="print the version")

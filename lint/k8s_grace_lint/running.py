@@ -52,11 +52,17 @@ def run_over(gathered: Gathered, stdin: bytes | None, linter: Linter, verdicts: 
         own = {n: manifest.neighbours for n, manifest in manifests.items() if manifest.neighbours}
         told = yield _Told(own, [kin_of(item.workload) for item in plain.items])
 
-        repeated = repeats([kin for part in told for kin in part.family])
+        family = [kin for part in told for kin in part.family]
         by_file = sorted(pair for part in told for pair in part.neighbours.items())
+        neighbours = [neighbour for _, in_file in by_file for neighbour in in_file]
+        if gathered.elsewhere and plain.items:  # a change to other files need not wait for it
+            elsewhere = gathered.elsewhere(any(item.workload.owner for item in plain.items))
+            neighbours += elsewhere.neighbours
+            family += elsewhere.family
+        repeated = repeats(family)
         plain = plain._replace(
             items=[item for item in plain.items if kin_of(item.workload) not in repeated],
-            neighbours=[neighbour for _, neighbours in by_file for neighbour in neighbours],
+            neighbours=neighbours,
         )
         units = [plain, *gathered.rendered] if first else [plain]
         found = linter.verdicts(units)

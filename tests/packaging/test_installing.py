@@ -1,6 +1,7 @@
 """The ways in which users get the project, each from a repository of the files as they are now."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -9,7 +10,7 @@ import pytest
 import yaml
 
 from support import ROOT
-from support.lint import SAFE, UNSAFE
+from support.lint import PORTLESS, SAFE, SERVICE, UNSAFE
 from support.manifests import pod, review_of
 from support.programs import need, ours
 from support.webhook import webhook
@@ -60,19 +61,49 @@ def test_an_install_runs_the_linter_and_the_webhook(way, repository, tmp_path, m
         assert served.http.post("/mutate", json=review_of(pod())).json()["response"]["patch"]
 
 
-def test_the_hooks_run_under_the_real_pre_commit(repository, tmp_path):
+@pytest.fixture(scope="module")
+def pre_commit(repository, tmp_path_factory):
+    """The command that runs both hooks. They are installed once."""
+    home = tmp_path_factory.mktemp("pre-commit")
+    revision = call("git", "rev-parse", "HEAD", cwd=repository).strip()
+    hooks = [{"id": "k8s-grace-lint"}, {"id": "k8s-grace-fix"}]
+    config = {"repos": [{"repo": str(repository), "rev": revision, "hooks": hooks}]}
+    (home / "config.yaml").write_text(yaml.safe_dump(config))
+    pip = [f"PIP_CONSTRAINT={ROOT / 'constraints.txt'}", "PIP_NO_COMPILE=0"]
+    program = ["env", f"PRE_COMMIT_HOME={home}", *pip, ours("pre-commit")]
+    return [*program, "run", "--verbose", "--config", home / "config.yaml"]
+
+
+def test_the_hooks_run_under_the_real_pre_commit(pre_commit, tmp_path):
     files = {"a.yaml": UNSAFE, "tsconfig.json": "// not YAML\n{a: [}", "_helpers.tpl": "{{ end }}"}
     files["b.yaml"] = UNSAFE.split("          readinessProbe")[0]
     for name, text in files.items():
         (tmp_path / name).write_text(text)
     commit_all(tmp_path)
-    env = {**CLEAN, "PIP_CONSTRAINT": str(ROOT / "constraints.txt"), "PIP_NO_COMPILE": "0"}
-    command = [ours("pre-commit"), "try-repo", repository, "--all-files"]
-    said = call(*command, cwd=tmp_path, status=1, env=env)
+    said = call(*pre_commit, "--all-files", cwd=tmp_path, status=1)
     assert "files were modified by this hook" in said
-    assert said.count("b.yaml:15:11: error[missing-readiness-probe]") == 2  # from each hook
+    assert "b.yaml:14:11: error[missing-readiness-probe]" in said
+    assert "b.yaml:15:11: error[missing-readiness-probe]" in said  # after the fix
     assert "unreadable" not in said
     assert (tmp_path / "a.yaml").read_text() == SAFE
+
+
+def test_the_hooks_see_a_service_that_pre_commit_gives_to_another_run(pre_commit, tmp_path):
+    count, long = 400, "x" * 200
+    for n in range(count):
+        (tmp_path / f"{long}-workload-{n}.yaml").write_text(PORTLESS.replace("web", f"web{n}"))
+        (tmp_path / f"{long}-service-{n}.yaml").write_text(SERVICE.replace("web", f"web{n}"))
+    commit_all(tmp_path)
+    said = call(*pre_commit, "--all-files", cwd=tmp_path, status=1)
+    assert len(re.findall(r"^\d+ errors in \d+ workloads", said, re.MULTILINE)) > 1  # it was split
+    assert said.count("error[missing-prestop]") == count
+    assert len(call("git", "diff", "--name-only", cwd=tmp_path).split()) == count
+
+    call("git", "restore", ".", cwd=tmp_path)
+    one = f"{long}-workload-0.yaml"
+    said = call(*pre_commit, "--files", one, cwd=tmp_path, status=1)
+    assert said.count("error[missing-prestop]") == 1
+    assert call("git", "diff", "--name-only", cwd=tmp_path).split() == [one]
 
 
 def test_actionlint_accepts_the_action_and_its_example(tmp_path):

@@ -38,6 +38,10 @@ SAFE = UNSAFE.replace(
     "      containers:", "      terminationGracePeriodSeconds: 40\n      containers:"
 )
 SAFE += HOOK
+# Only a Service shows that this one takes traffic.
+PORTLESS = UNSAFE.replace("Deployment", "StatefulSet").replace(
+    "          ports:\n            - containerPort: 8080\n", ""
+)
 SERVICE = """\
 apiVersion: v1
 kind: Service

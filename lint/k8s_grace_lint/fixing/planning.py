@@ -1,7 +1,7 @@
 """Which edits to make, in which files."""
 
 import json
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Collection, Iterable
 from typing import NamedTuple
 
 from k8s_grace_engine.checking import mend
@@ -12,7 +12,7 @@ from k8s_grace_engine.workload import Workload
 
 from ..homes import obstacle_to_fixing
 from ..linting import Linter, Verdict
-from ..parsing.source import Source
+from ..parsing.source import STDIN, Source
 from ..report import Diagnostic, title
 from ..reporting import by_home
 
@@ -34,10 +34,21 @@ class Fix(NamedTuple):
 
 
 def plan_fixes(
-    linter: Linter, verdicts: list[Verdict], excused: Callable[[Diagnostic], bool]
+    linter: Linter,
+    verdicts: list[Verdict],
+    excused: Callable[[Diagnostic], bool],
+    editable: Collection[str] | None,
 ) -> list[Fix]:
-    fixes = (_fix(linter, builds, excused) for builds in by_home(verdicts))
-    return [fix for fix in fixes if fix.edits]
+    """With `editable`, other files are left, such as the base of a patch that was named."""
+    fixes = []
+    for builds in by_home(verdicts):
+        fix = _fix(linter, builds, excused)
+        name = fix.source.name
+        if not (fix.obstacle or editable is None or name in editable or name == STDIN):
+            fix = fix._replace(obstacle="its file was not among those given")
+        if fix.edits:
+            fixes.append(fix)
+    return fixes
 
 
 def _fix(linter: Linter, builds: list[Verdict], excused: Callable[[Diagnostic], bool]) -> Fix:

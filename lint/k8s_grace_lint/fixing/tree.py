@@ -63,7 +63,7 @@ def _aliased(next_event: NextEvent, offset: int) -> Iterator[int]:
         elif isinstance(event, CollectionStartEvent):
             unfinished.append(event)
         else:  # as for the values, a name is given when its node ends
-            first = unfinished.pop() if isinstance(event, CollectionEndEvent) else event
+            first: Any = unfinished.pop() if isinstance(event, CollectionEndEvent) else event
             if first.anchor:
                 anchors[first.anchor] = offset + first.start_mark.index
         if not unfinished:

@@ -23,6 +23,7 @@ class Overlays(NamedTuple):
     plain: dict[str, bool]
     covered: int
     unsure: set[str]  # of the plain files, those that a patch which was not applied may change
+    unbuilt: set[str]  # the resources of the builds that failed, as real paths
 
 
 def build_overlays(found: Discovery, fixing: bool) -> Overlays:
@@ -42,6 +43,7 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
     covered: set[str] = set()
     fallback: set[str] = set()
     unsure: set[str] = set()
+    unbuilt: set[str] = set()
     for root, only in wanted.items():
         try:
             units.append(kustomization_unit(root, known, read)._replace(only=only))
@@ -53,6 +55,7 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
                 unsure |= resources
             if only is None or only:
                 units.append(_not_built(tree, read, error))
+                unbuilt |= resources
                 fallback |= resources if only is None else only
 
     # A patch is no manifest of its own, whether or not anything built it.
@@ -63,7 +66,7 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
         )
     plain = {name_of(path): True for path in sorted(fallback - covered)}
     plain |= {name: found.files[name] for path, name in names.items() if path not in covered}
-    return Overlays(units, plain, len(covered & names.keys()), set(map(name_of, unsure)))
+    return Overlays(units, plain, len(covered & names.keys()), set(map(name_of, unsure)), unbuilt)
 
 
 def _not_built(
