@@ -18,6 +18,9 @@ def checks(app):
 @both_supervisors
 def test_an_order_to_either_worker_holds_for_both_and_one_registers(sample, server):
     app = sample(server)
+    # One worker may answer 200 a tick before the other, which keeps the registries, has looked.
+    # A `down` within that tick rightly leaves nothing to register or deregister.
+    app.wait_event("register")
     for route, code in (("down", 404), ("on", 200), ("down", 404), ("on", 200)):
         assert app.order(route) == 200
         assert checks(app) == {code}
