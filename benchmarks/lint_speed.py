@@ -1,17 +1,19 @@
 """The linter's speed and memory, whole process, against one that only loads the same YAML.
 
-Usage: python benchmarks/lint_speed.py [small] [scale] [stream]
+Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix]
 """
 
 import compileall
 import json
 import os
+import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Iterator
+from itertools import repeat
 from pathlib import Path
 from typing import NamedTuple
 
@@ -93,7 +95,9 @@ class Run(NamedTuple):
 
 def run(*command: str | Path, status: int = 1) -> Run:
     start = time.perf_counter()
-    process = subprocess.Popen(command, stdout=subprocess.DEVNULL, cwd=tempfile.gettempdir())
+    process = subprocess.Popen(
+        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=tempfile.gettempdir()
+    )
     _, ended, usage = os.wait4(process.pid, 0)
     process.returncode = os.waitstatus_to_exitcode(ended)
     if process.returncode != status:
@@ -129,6 +133,9 @@ def growth(name: str, tenth: Path, whole: Path, rounds: int) -> None:
 def scale(scratch: Path) -> None:
     tenth, whole = (files(scratch, count, DEPLOYMENT + SERVICE) for count in (1000, 10_000))
     growth("10,000 workloads and Services", tenth, whole, 3)
+    shared = (DEPLOYMENT + SERVICE).replace("app: web-{n}", "app: web")
+    tenth, whole = (files(scratch, count, shared) for count in (1000, 10_000))
+    growth("the same, all with one selector", tenth, whole, 3)
 
 
 def pieces(form: str) -> Iterator[str]:
@@ -143,26 +150,59 @@ def pieces(form: str) -> Iterator[str]:
             yield "," * (n > 0) + as_json.replace("NUMBER", str(n))
 
 
+FORMS = {
+    "stream": ("", ""),
+    "List": ("apiVersion: v1\nitems:\n", "kind: List\n"),
+    "List in one line of JSON": ('{"apiVersion": "v1", "items": [', '], "kind": "List"}'),
+}
+
+
+def large_file(path: Path, megabytes: int, parts: Iterator[str], head: str, tail: str) -> Path:
+    with path.open("w", encoding="utf-8") as file:
+        size = file.write(head)
+        for part in parts:
+            if (size := size + file.write(part)) > megabytes * 10**6:
+                break
+        file.write(tail)
+    return path
+
+
 def stream(scratch: Path) -> None:
-    for form, head, tail in (
-        ("stream", "", ""),
-        ("List", "apiVersion: v1\nitems:\n", "kind: List\n"),
-        ("List in one line of JSON", '{"apiVersion": "v1", "items": [', '], "kind": "List"}'),
-    ):
-        for megabytes in 5, 50:
-            with (scratch / f"{megabytes}.yaml").open("w") as file:
-                size = file.write(head)
-                for piece in pieces(form):
-                    if (size := size + file.write(piece)) > megabytes * 10**6:
-                        break
-                file.write(tail)
-        growth(f"one 50 MB {form}", scratch / "5.yaml", scratch / "50.yaml", 1)
+    for form, ends in FORMS.items():
+        tenth, whole = (large_file(scratch / f"{n}.yaml", n, pieces(form), *ends) for n in (5, 50))
+        growth(f"one 50 MB {form}", tenth, whole, 1)
+
+
+def fix_memory(name: str, path: Path) -> None:
+    copy = shutil.copy(path, path.with_name("copy.yaml"))
+    plain, diff, fixed = (
+        run(LINT, path),
+        run(LINT, "--diff", path),
+        run(LINT, "--fix", copy, status=0),
+    )
+    print(
+        f"{name}: plain {plain.megabytes:.0f} MB; "
+        f"--fix {fixed.megabytes / plain.megabytes:.2f} times that, "
+        f"--diff {diff.megabytes / plain.megabytes:.2f}"
+    )
+
+
+def fix(scratch: Path) -> None:
+    """Files near the limit, and not only of workloads: other objects cost a plain run the least."""
+    path, first = scratch / "fix.yaml", DEPLOYMENT.format(n=0)
+    services = (SERVICE.format(n=n) for n in range(30_000))
+    fix_memory("a Deployment and 30,000 Services", large_file(path, 64, services, first, ""))
+    data = f"---\napiVersion: v1\nkind: ConfigMap\ndata: {{a: {'x' * 10_000}}}\n"
+    for name, head in ("", first), (" with an emoji", f"# \U0001f600\n{first}"):
+        fix_memory(f"66 MB of ConfigMaps{name}", large_file(path, 66, repeat(data), head, ""))
+    for form, ends in FORMS.items():
+        fix_memory(f"a 50 MB {form}, all to fix", large_file(path, 50, pieces(form), *ends))
 
 
 if __name__ == "__main__":
     for package in k8s_grace_engine, k8s_grace_lint:  # as pip does when it installs them
         compileall.compile_dir(package.__path__[0], quiet=1)
-    parts = {"small": small, "scale": scale, "stream": stream}
+    parts = {"small": small, "scale": scale, "stream": stream, "fix": fix}
     with tempfile.TemporaryDirectory() as temporary:
         for part in sys.argv[1:] or parts:
             parts[part](Path(temporary))
