@@ -139,9 +139,7 @@ spec:
       nodeSelector:
         kubernetes.io/os: linux
       securityContext:
-        runAsGroup: 65532
         runAsNonRoot: true
-        runAsUser: 65532
         seccompProfile:
           type: RuntimeDefault
       topologySpreadConstraints:
@@ -221,6 +219,8 @@ metadata:
   labels:
     app.kubernetes.io/name: k8s-grace
     app.kubernetes.io/instance: "k8s-grace"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: pods.k8s-grace.internal
     admissionReviewVersions: [v1]
@@ -237,6 +237,7 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","kube-public","kube-node-lease","k8s-grace"]
+        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
         - {key: k8s-grace/inject, operator: NotIn, values: ["false", "False", "FALSE"]}
     objectSelector:
       matchExpressions:
@@ -258,6 +259,8 @@ metadata:
   labels:
     app.kubernetes.io/name: k8s-grace
     app.kubernetes.io/instance: "k8s-grace"
+  annotations:
+    admissions.enforcer/disabled: "true"
 webhooks:
   - name: workloads.k8s-grace.internal
     admissionReviewVersions: [v1]
@@ -274,6 +277,7 @@ webhooks:
         - key: kubernetes.io/metadata.name
           operator: NotIn
           values: ["kube-system","kube-public","kube-node-lease","k8s-grace"]
+        - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
         - {key: k8s-grace/inject, operator: NotIn, values: ["false", "False", "FALSE"]}
     rules:
       - operations: [CREATE, UPDATE]

@@ -1,5 +1,6 @@
 """A workload together with all that has been concluded about it."""
 
+import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -12,7 +13,12 @@ from .settings import Settings, for_pod
 from .traffic import Traffic, injection_choice, judge
 from .workload import Container, Pod, Workload
 
-SYSTEM_NAMESPACE = "kube-system"
+# Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
+_PLATFORM_NAMESPACES = (
+    r"kube-(system|public|node-lease)|openshift(-.*)?"
+    r"|gke-(managed-.*|system|gmp-system|connect)|gmp-(system|public)|gkebackup"
+    r"|config-management-(system|monitoring)|aks-(command|istio-system)|app-routing-system"
+)
 
 
 class Assessment(NamedTuple):
@@ -43,9 +49,13 @@ def assess(workload: Workload, settings: Settings, inventory: Inventory = EMPTY)
     return Assessment(workload, settings, refused, traffic, budget, inventory)
 
 
+def is_platform_namespace(name: str) -> bool:
+    return re.fullmatch(_PLATFORM_NAMESPACES, name) is not None
+
+
 def why_left_alone(subject: Assessment) -> str:
     """Why the webhook does not touch these Pods, as a name; "" if it does."""
-    if subject.workload.namespace == SYSTEM_NAMESPACE:
+    if is_platform_namespace(subject.workload.namespace):
         return "system-namespace"
     if injection_choice(subject.workload) == "false":
         return "opted-out"

@@ -62,10 +62,9 @@ resources:
   requests: {cpu: 100m, memory: 128Mi}
   # No CPU limit: a throttled webhook slows the creation of every Pod.
   limits: {memory: 512Mi}
+# No user is named: the image has one, and OpenShift assigns its own.
 podSecurityContext:
   runAsNonRoot: true
-  runAsUser: 65532
-  runAsGroup: 65532
   seccompProfile: {type: RuntimeDefault}
 priorityClassName: ""
 podLabels: {}

@@ -1,6 +1,7 @@
 """The chart as Helm renders it, and the plain manifests made from it."""
 
 import os
+import re
 import subprocess
 import tomllib
 
@@ -151,6 +152,21 @@ def test_unready_replicas_may_be_evicted_where_the_cluster_allows_it(version, po
 def test_with_a_secret_the_webhook_is_told_what_the_api_server_will_check():
     flags = flags_of(rendered(*FROM_A_SECRET))
     assert (flags.cert_name, len(flags.ca_bundle)) == ("k8s-grace.k8s-grace.svc", 1)
+
+
+@pytest.mark.parametrize("values", [[], CERT_MANAGER, FROM_A_SECRET])
+@pytest.mark.parametrize("kind", ["Mutating", "Validating"])
+def test_aks_is_told_to_leave_the_selectors_alone_which_leave_its_namespaces_out(values, kind):
+    configuration = one(rendered(*values), f"{kind}WebhookConfiguration")
+    assert configuration["metadata"]["annotations"]["admissions.enforcer/disabled"] == "true"
+    its_own = {"key": "kubernetes.azure.com/managedby", "operator": "NotIn", "values": ["aks"]}
+    assert its_own in configuration["webhooks"][0]["namespaceSelector"]["matchExpressions"]
+
+
+def test_the_user_is_left_to_the_image_or_to_openshift():
+    assert not re.search("runAsUser|runAsGroup|fsGroup", (MANIFESTS / "install.yaml").read_text())
+    for dockerfile in ROOT / "Dockerfile", ROOT / "agents/Dockerfile":
+        assert re.search(r"^USER [1-9]\d*", dockerfile.read_text(), re.MULTILINE)
 
 
 def test_every_right_is_limited_to_a_name():

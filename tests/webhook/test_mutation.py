@@ -131,6 +131,18 @@ def test_each_pod_that_is_left_alone_has_a_reason(subject, reason):
     assert admit(subject)[1:3] == (reason, [])
 
 
+@pytest.mark.parametrize(
+    ("namespace", "reason"),
+    [
+        *[(name, "system-namespace") for name in ("openshift", "openshift-ingress", "gmp-system")],
+        *[(name, "system-namespace") for name in ("gke-managed-cim", "kube-public", "aks-command")],
+        *[(name, "injected") for name in ("openshifty", "gke-shop", "my-gmp-system", "kube-shop")],
+    ],
+)
+def test_the_platforms_own_namespaces_are_left_alone(namespace, reason):
+    assert answer(review_of(pod(), namespace)).reason == reason
+
+
 def test_its_own_namespace_is_left_alone():
     assert answer(review_of(pod(), "tools"), own_namespaces=["tools"]).reason == "own-namespace"
 

@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.assessment import SYSTEM_NAMESPACE, why_left_alone
+from k8s_grace_engine.assessment import is_platform_namespace, why_left_alone
 from k8s_grace_engine.checking import check, examine
 from k8s_grace_engine.fields import Object, Path, dig, dig_list
 from k8s_grace_engine.findings import SEVERITIES, Finding
@@ -66,7 +66,7 @@ def judge(
 def _why_unchecked(review: Review, own_namespaces: Collection[str]) -> str:
     if review.operation not in ("CREATE", "UPDATE") or review.subresource:
         return "not-a-workload"
-    if review.namespace in own_namespaces or review.namespace == SYSTEM_NAMESPACE:
+    if review.namespace in own_namespaces or is_platform_namespace(review.namespace):
         return "excluded-namespace"
     metadata = review.object.get("metadata")
     if dig(metadata, "deletionTimestamp"):

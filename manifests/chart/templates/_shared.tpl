@@ -50,8 +50,10 @@ namespace: {{ .Release.Namespace | quote }}
 
 {{- define "k8s-grace.configurationMetadata" -}}
 {{ include "k8s-grace.clusterMetadata" . }}
-{{- if ne .Values.certificates.source "self-managed" }}
 annotations:
+  {{- /* Or AKS adds to the selectors, and a server-side apply then conflicts with it. */}}
+  admissions.enforcer/disabled: "true"
+{{- if ne .Values.certificates.source "self-managed" }}
   k8s-grace/certificates-from: {{ .Values.certificates.source }}
   {{- if eq .Values.certificates.source "cert-manager" }}
   cert-manager.io/inject-ca-from: {{ .Release.Namespace }}/{{ include "k8s-grace.name" . }}
@@ -81,6 +83,8 @@ namespaceSelector:
     - key: kubernetes.io/metadata.name
       operator: NotIn
       values: {{ concat (list "kube-system" "kube-public" "kube-node-lease" .Release.Namespace) (.Values.namespaces.exclude | default list) | uniq | toJson }}
+    {{- /* AKS's own namespaces, which it would have left out. */}}
+    - {key: kubernetes.azure.com/managedby, operator: NotIn, values: [aks]}
     {{- if .Values.namespaces.optIn }}
     - {key: k8s-grace/inject, operator: In, values: ["true", "True", "TRUE"]}
     {{- else }}
