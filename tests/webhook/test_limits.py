@@ -1,13 +1,22 @@
 """Requests that are huge, slow or costly, and what they do to the others."""
 
+import asyncio
 import http.client
 import json
+import re
+import socket
 import ssl
+from collections import Counter
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack, closing
+from contextlib import ExitStack, closing, suppress
+from pathlib import Path
 
+import aiohttp
 import pytest
+import yaml
 
+from k8s_grace_webhook.connections import MAX_CONNECTIONS
+from support.chart import CHART
 from support.manifests import container, pod, review_of, sh
 from support.programs import wait_for
 from support.webhook import webhook
@@ -110,3 +119,43 @@ def test_reviews_that_cannot_be_finished_in_time_are_allowed_as_they_are(tmp_pat
         )
         assert {"uid": "1", "allowed": True} in [reply.json()["response"] for reply in replies]
         assert server.metric("k8s_grace_decisions_total", reason="timeout") > 0
+
+
+def peak_bytes(server):
+    status = Path(f"/proc/{server.process.pid}/status").read_text()
+    return 1024 * int(re.search(r"VmHWM:\s+(\d+)", status)[1])
+
+
+def test_all_that_it_accepts_at_once_fits_well_within_the_charts_limit(tmp_path):
+    limit = yaml.safe_load((CHART / "values.yaml").read_text())["resources"]["limits"]["memory"]
+    body = padded(MIB)
+
+    async def burst(server):
+        tls = ssl.create_default_context(cadata=server.ca.decode())
+        connector = aiohttp.TCPConnector(limit=0, ssl=tls)
+        timeout = aiohttp.ClientTimeout(120)
+        async with aiohttp.ClientSession(connector=connector, timeout=timeout) as session:
+
+            async def status():
+                with suppress(aiohttp.ClientConnectionError):
+                    async with session.post(f"{server.url}/mutate", data=body) as reply:
+                        return reply.status
+
+            return await asyncio.gather(*(status() for _ in range(600)))
+
+    with webhook(tmp_path) as server:
+        statuses = Counter(asyncio.run(burst(server)))
+        print(statuses, f"{peak_bytes(server) / 1e6:.0f} MB")
+        assert statuses[200] and peak_bytes(server) < int(limit.removesuffix("Mi")) * MIB * 0.6
+        assert is_injected(server, pod())
+
+
+def test_connections_are_capped_and_idle_ones_make_room_for_a_review(tmp_path):
+    with webhook(tmp_path) as server, ExitStack() as stack:
+        tls = ssl.create_default_context(cadata=server.ca.decode())
+        for _ in range(MAX_CONNECTIONS + 20):
+            plain = socket.create_connection(("127.0.0.1", server.port), 60)
+            stack.enter_context(tls.wrap_socket(plain, server_hostname="127.0.0.1"))
+        held = [x.readlink().name for x in Path(f"/proc/{server.process.pid}/fd").iterdir()]
+        assert sum(name.startswith("socket:") for name in held) < MAX_CONNECTIONS + 10
+        assert is_injected(server, pod())

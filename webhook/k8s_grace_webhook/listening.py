@@ -8,9 +8,10 @@ import sys
 
 import uvicorn
 from starlette.types import ASGIApp
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from k8s_grace_engine.settings import SettingError
+
+from .connections import Connection, accept
 
 # The API server reuses a connection that has been idle for up to 90 s, and does not retry a
 # review that meets one being closed.
@@ -33,17 +34,25 @@ def listen(host: str, port: int) -> socket.socket:
         raise SettingError(f"cannot listen on {host} port {port}: {cause}") from None
 
 
-class _Connection(HttpToolsProtocol):
-    def connection_lost(self, exc: Exception | None) -> None:
-        # After an error uvicorn leaves the keep-alive timer running, and with it the TLS buffers.
-        super().connection_lost(None)
-
-
 class _Server(uvicorn.Server):
+    """Accepts for itself: uvicorn would take any number of connections, before any is counted."""
+
+    def __init__(self, options: uvicorn.Config, listener: socket.socket) -> None:
+        super().__init__(options)
+        self._listener = listener
+
+    async def startup(self, sockets: list[socket.socket] | None = None) -> None:
+        await super().startup([])
+        self._accepting = asyncio.create_task(
+            accept(self._listener, self.config, self.server_state, self.lifespan.state)
+        )
+
     async def shutdown(self, sockets: list[socket.socket] | None = None) -> None:
+        self._accepting.cancel()
+        await asyncio.wait([self._accepting])
         # Drain has seen every request out. TLS would now wait for idle clients to say goodbye.
         asyncio.get_running_loop().call_later(_GOODBYE_SECONDS, self._hang_up)
-        await super().shutdown(sockets)
+        await super().shutdown([self._listener])
 
     def _hang_up(self) -> None:
         for connection in list(self.server_state.connections):
@@ -53,7 +62,7 @@ class _Server(uvicorn.Server):
 def run(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext) -> None:
     options = uvicorn.Config(
         app,
-        http=_Connection,
+        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,
@@ -67,4 +76,4 @@ def run(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext) -> None:
     options.ssl = tls
     sys.setswitchinterval(_SWITCH_SECONDS)
     gc.freeze()  # so that no collection walks the imported modules again
-    _Server(options).run([listener])
+    _Server(options, listener).run()
