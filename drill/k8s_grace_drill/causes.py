@@ -64,6 +64,11 @@ def explain(record: Record, blames: list[Blame], delay: Delay | None) -> list[Ca
         own = [blame for blame in blames if blame.cause == name]
         setup = next((blame.pod.setup for blame in own if blame.pod), Setup())
         what, fix = _words(name, setup, record, delay)
+        if name == "keep-alive-cut" and any(blame.pod and blame.pod.killed for blame in own):
+            what += (
+                " They were in use until SIGKILL: either they held the server open after it had "
+                "closed its port, as they do Node's server.close(), or it never acted on SIGTERM."
+            )
         if name not in _STARTING and _outgrown(name, setup, record.new):
             fix = f"The new Pods already have other settings, so first run the drill again. {fix}"
         kinds = dict(Counter(blame.failure.kind for blame in own).most_common())

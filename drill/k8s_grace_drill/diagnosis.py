@@ -218,7 +218,12 @@ def _between(start: float | None, moment: float, end: float) -> bool:
 
 def _why_killed(life: Life, cut: Failure) -> str:
     # One that took a request well after SIGTERM has not acted on it. Nor do many need 20 s.
-    ignored = cut.sent > life.stops_serving + _LATE or life.setup.grace - life.setup.wait >= 20
+    took_it_late = cut.sent > life.stops_serving + _LATE
+    # Unless the connection is an old one: a server that has closed its port may serve on there.
+    # A proxy, which answers 502, keeps such connections whatever its client does.
+    if took_it_late and (cut.reused or cut.kind == "502") and not life.kept_listening:
+        return "keep-alive-cut"
+    ignored = took_it_late or life.setup.grace - life.setup.wait >= 20
     return "sigterm-ignored" if ignored else "short-grace"
 
 

@@ -14,6 +14,7 @@ from k8s_grace_engine.workload import DEFAULT_GRACE
 from .workload import RESTARTED_AT
 
 _SIGKILL = 128 + 9
+_STATUS_LAG = 3
 
 
 @dataclass(frozen=True)
@@ -27,6 +28,7 @@ class Setup:
     agent: str = ""  # the runtime, if the hook is an agent's
     grace: int = DEFAULT_GRACE
     has_readiness_probe: bool = True
+    probe_fails_within: float = inf  # of its port being closed
     hook_problem: str = ""
     hasty_companion: str = ""  # a container that gets SIGTERM while the app still serves
 
@@ -58,9 +60,17 @@ def read_setup(pod: Object) -> Setup:
         agent=hook.agent.runtime if hook and hook.agent else "",
         grace=DEFAULT_GRACE if spec.grace is None else spec.grace,
         has_readiness_probe=any(app.has_readiness_probe for app in apps),
+        probe_fails_within=min(_probe_fails_within(dig(pod, *x.path)) for x in apps),
         hook_problem=problem,
         hasty_companion=hasty[0] if hasty and wait else "",
     )
+
+
+def _probe_fails_within(container: Object) -> float:
+    probe = dig(container, "readinessProbe") or {}
+    if not (probe.get("httpGet") or probe.get("tcpSocket")):
+        return inf
+    return float(probe.get("periodSeconds", 10) * probe.get("failureThreshold", 3))
 
 
 @dataclass
@@ -76,6 +86,7 @@ class Life:
     killed: tuple[str, ...] = ()  # the containers that got SIGKILL
     exit_known: bool = False
     restarts: int = 0  # during the drill
+    unready: float | None = None  # when, after its deletion, it stopped being ready
 
     @property
     def stops_serving(self) -> float:
@@ -88,6 +99,13 @@ class Life:
     def left_early(self) -> bool:
         """It exited before its wait could have ended, so the hook failed."""
         return self.ended < self._due - 1
+
+    @property
+    def kept_listening(self) -> bool:
+        """It was still ready so long after SIGTERM that its port must have been open."""
+        killed = (self.deleted or 0) + self.setup.grace
+        ready_until = min(killed, inf if self.unready is None else self.unready)
+        return ready_until > self._due + self.setup.probe_fails_within + _STATUS_LAG
 
     @property
     def _due(self) -> float:
@@ -146,6 +164,8 @@ class Timeline:
             if life.deleted is None and (deleted or finished):
                 life.deleted = now
             if life.deleted is not None:
+                if life.unready is None and not _is_ready(pod):
+                    life.unready = now
                 _note_exit(life, statuses, now)
         # An evicted Pod's object stays until somebody deletes it.
         if removed or (finished and not deleted):

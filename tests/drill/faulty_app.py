@@ -4,6 +4,8 @@ abrupt   exits at once on SIGTERM
 polite   says `Connection: close` for a while, finishes what it has begun, and exits
 rude     takes no more connections, finishes what it has begun, and drops each kept-alive
          connection as its next request comes: the race, lost every time
+held     takes no more connections, and serves the kept-alive ones for ever, like server.close()
+deaf     ignores SIGTERM
 """
 
 import asyncio
@@ -42,7 +44,10 @@ async def main():
     time.sleep(float(os.environ.get("START", 0)))
     server = await asyncio.start_server(serve, port=8000)
     await stopping.wait()
-    server.close()
+    if MODE != "deaf":
+        server.close()
+    if MODE in ("held", "deaf"):
+        await asyncio.Event().wait()
     await asyncio.sleep(2)
     while busy:
         await asyncio.sleep(0.05)

@@ -131,6 +131,15 @@ def test_cut_kept_alive_connections_are_named(cluster, deploy):
     assert {failure["connection"] for failure in verdict["failures"]} == {"kept-alive"}
 
 
+@pytest.mark.parametrize(
+    ("stops", "cause"), [("held", "keep-alive-cut"), ("deaf", "sigterm-ignored")]
+)
+def test_a_server_held_open_is_told_from_one_that_ignores_sigterm(cluster, deploy, stops, cause):
+    url = deploy(stops, stops=stops, hook=2, grace=11, WORK=0.5)
+    verdict = drill(cluster, f"deployment/{stops}", url, "--connections=kept-alive", "--rate=20")
+    assert causes(verdict)[0] == cause
+
+
 def test_a_sound_statefulset_passes_a_drill_in_a_pod_with_the_least_rights(cluster, deploy):
     address = deploy("sound", "StatefulSet").split("/")[2]
     rights = {"statefulsets": "get,patch", "pods": "list,watch", "services": "list"}

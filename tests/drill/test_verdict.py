@@ -124,7 +124,8 @@ def test_a_pod_that_exits_before_its_hook_could_end_has_a_broken_hook():
     [(12, "reset", "short-grace"), (12, "502", "short-grace"), (40, "reset", "sigterm-ignored")],
 )
 def test_requests_cut_by_sigkill_point_to_the_grace_period(grace, kind, cause):
-    lives = rollout(replace(HOOKED, grace=grace), exit_after=grace + 1, killed=("app",))
+    setup = replace(HOOKED, grace=grace, probe_fails_within=6)
+    lives = rollout(setup, exit_after=grace + 1, killed=("app",))
     cut = [Failure(KEPT, kind, x.exited - 3, x.exited - 0.9, True) for x in lives[::2]]
     assert causes(lives, cut) == [cause]
 
@@ -227,10 +228,24 @@ def test_a_slow_start_with_no_probe_is_not_measured_as_a_late_route():
     assert verdict.delay.measured < 1
 
 
-def test_a_pod_that_takes_requests_long_after_sigterm_has_ignored_it():
-    lives = rollout(Setup(3, has_hook=True, grace=10), exit_after=11, killed=("app",))
-    cut = [Failure(KEPT, "reset", x.exited - 1.2, x.exited - 0.9, True) for x in lives[::2]]
-    assert causes(lives, cut) == ["sigterm-ignored"]
+@pytest.mark.parametrize(
+    ("probe", "unready", "reused", "cause"),
+    [
+        (3, None, True, "sigterm-ignored"),  # its probe passed to the end
+        (3, 6.5, True, "keep-alive-cut"),  # it closed its port, and served on
+        (30, None, True, "keep-alive-cut"),  # too slow a probe to tell
+        (30, None, False, "sigterm-ignored"),  # it took a new connection
+    ],
+)
+def test_requests_long_after_sigterm_show_it_ignored_only_if_the_port_was_open(
+    probe, unready, reused, cause
+):
+    setup = Setup(3, has_hook=True, grace=20, probe_fails_within=probe)
+    lives = rollout(setup, exit_after=21, killed=("app",))
+    for life in lives[::2]:
+        life.unready = unready and life.deleted + unready
+    cut = [Failure(KEPT, "reset", x.exited - 1.2, x.exited - 0.9, reused) for x in lives[::2]]
+    assert causes(lives, cut) == [cause]
 
 
 def test_the_annotation_is_advised_only_for_a_hook_that_the_webhook_gave():
