@@ -6,19 +6,21 @@ import signal
 import subprocess
 import time
 from collections import Counter
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
 import stage
-from outcome import NGINX_CONNECTIONS, Outcome
+from outcome import NGINX_CONNECTIONS, Outcome, Size
 
 from support import ROOT
 from support.cluster import Cluster
 from support.images import write_layer
 from support.programs import need, wait_for
 
-NAME, IMAGE, REPLICAS = "nginx", "localhost/nginx:1", 8
-RATE_EACH = 50
+NAME, IMAGE = "nginx", "localhost/nginx:1"
+SIZE = Size(replicas=8, rate=5000)
 _CONFIG = """
 daemon off; master_process off; user root; pid /tmp/nginx.pid; error_log stderr;
 events {}
@@ -34,7 +36,13 @@ _CONFIGS = {
 }
 
 
-def prepare(cluster: Cluster) -> None:
+def find_programs(arm: str) -> None:
+    need("hey")
+    need("nginx")
+
+
+@contextmanager
+def staged(cluster: Cluster) -> Iterator[None]:
     nginx, root = need("nginx"), cluster.scratch / "nginx-layer"
     libraries = re.findall(r"(/\S+) \(0x", subprocess.check_output(["ldd", nginx], text=True))
     files: dict[str, Path | str] = {name: Path(name) for name in libraries}
@@ -42,9 +50,11 @@ def prepare(cluster: Cluster) -> None:
     files |= {"etc/passwd": "root:x:0:0::/:\n", "etc/group": "root:x:0:\n"}
     write_layer(root, files | {f"etc/{arm}.conf": text for arm, text in _CONFIGS.items()})
     cluster.image(IMAGE, [root])
+    yield
+    stage.remove(cluster, NAME)
 
 
-def deploy(cluster: Cluster, arm: str) -> None:
+def deploy(cluster: Cluster, arm: str, size: Size) -> None:
     container: dict[str, Any] = {
         "name": NAME,
         "image": IMAGE,
@@ -52,22 +62,12 @@ def deploy(cluster: Cluster, arm: str) -> None:
         "ports": [{"containerPort": 8080}],
         "readinessProbe": {"httpGet": {"port": 8080}, "periodSeconds": 2},
     }
-    labels = {"app": NAME}
-    template = {"metadata": {"labels": labels}, "spec": {"containers": [container]}}
-    spec = {
-        "replicas": REPLICAS,
-        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
-        "selector": {"matchLabels": labels},
-        "template": template,
-    }
-    head = {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": NAME}}
-    cluster.kubectl("delete", f"service/{NAME}", "--ignore-not-found")
-    cluster.kubectl("create", "service", "clusterip", NAME, "--tcp=80:8080")
-    stage.deploy(cluster, {**head, "spec": spec}, NAME)
+    stage.new_service(cluster, NAME, 8080)
+    stage.deploy(cluster, stage.deployment(NAME, {"containers": [container]}, size.replicas), NAME)
     time.sleep(2)  # for kube-proxy
 
 
-def roll(cluster: Cluster, arm: str, report: Path) -> Outcome:
+def roll(cluster: Cluster, arm: str, size: Size, report: Path) -> Outcome:
     def pods() -> dict[str, Any]:
         found = cluster.http.get(f"/api/v1/namespaces/default/pods?labelSelector=app={NAME}")
         return {pod["metadata"]["name"]: pod["spec"] for pod in found.json()["items"]}
@@ -76,8 +76,9 @@ def roll(cluster: Cluster, arm: str, report: Path) -> Outcome:
         time.sleep(0.5)  # the cores are needed elsewhere
         return not old.keys() & pods().keys()
 
-    old, address = pods(), cluster.get(f"service/{NAME}")["spec"]["clusterIP"]
-    hey = [need("hey"), "-z", "150s", "-c", NGINX_CONNECTIONS, "-q", RATE_EACH, "-t", 5]
+    old, address = pods(), stage.address(cluster, NAME)
+    rate_each = size.rate / NGINX_CONNECTIONS
+    hey = [need("hey"), "-z", "150s", "-c", NGINX_CONNECTIONS, "-q", rate_each, "-t", 5]
     hey += ["-m", "POST", "-d", "cents=500", f"http://{address}/"]
     with cluster.start(*hey, stdout=subprocess.PIPE, text=True) as process:
         time.sleep(3)
@@ -90,7 +91,7 @@ def roll(cluster: Cluster, arm: str, report: Path) -> Outcome:
         output = process.communicate()[0]
     report.with_suffix(".txt").write_text(output)
     sent, kinds, rate = read_hey(output)
-    hooked = len(old) == REPLICAS and all("lifecycle" in x["containers"][0] for x in old.values())
+    hooked = sum("lifecycle" in spec["containers"][0] for spec in old.values()) == size.replicas
     doubts = () if hooked else ("the webhook did not give every Pod a hook",)
     return Outcome(arm, sent, {"ClusterIP, kept-alive": kinds}, rate, seconds, None, doubts)
 

@@ -2,10 +2,21 @@
 
 from collections.abc import Iterator
 from dataclasses import dataclass
+from typing import NamedTuple
 
 MAX_EXTRA_SECONDS = 40
 NGINX_CONNECTIONS = 100
 MIN_NGINX_RATE = 4750  # hey waits for each answer, so it falls a little short of 5,000
+AGENT_ARMS = ("node", "gunicorn", "spring", "eureka")
+
+
+class Size(NamedTuple):
+    replicas: int
+    rate: float  # requests a second, over all paths
+
+
+def is_control(arm: str) -> bool:
+    return arm.endswith("-sleep")
 
 
 @dataclass(frozen=True)
@@ -17,6 +28,8 @@ class Outcome:
     seconds: float  # from the restart until the last old Pod was gone
     dangling: int | None = None  # transactions begun and never committed
     doubts: tuple[str, ...] = ()
+    silent_closes: int | None = None  # kept-alive connections closed with no Connection: close
+    killed: int | None = None  # Pods that got SIGKILL
 
     @property
     def failed(self) -> int:
@@ -26,7 +39,7 @@ class Outcome:
 def broken_claims(outcomes: list[Outcome]) -> Iterator[str]:
     baseline = next((x.seconds for x in outcomes if x.arm == "nothing"), None)
     for outcome in outcomes:
-        faults = [*outcome.doubts, *_faults(outcome)]
+        faults = [*outcome.doubts, *_faults(outcome), *_agent_faults(outcome)]
         if outcome.arm == "drain" and baseline and outcome.seconds > baseline + MAX_EXTRA_SECONDS:
             faults.append(f"its rollout took over {MAX_EXTRA_SECONDS} s longer than with nothing")
         yield from (f"{outcome.arm}: {fault}" for fault in faults)
@@ -52,10 +65,23 @@ def _faults(outcome: Outcome) -> Iterator[str]:
         yield f"hey held only {outcome.rate:,.0f} requests/s"
 
 
+def _agent_faults(outcome: Outcome) -> Iterator[str]:
+    if is_control(outcome.arm) and not (outcome.failed or outcome.silent_closes):
+        yield "the sleep alone was enough, so the agent's zero proves nothing"
+    if outcome.arm in AGENT_ARMS:
+        counts = {
+            "requests failed": outcome.failed,
+            "connections closed silently": outcome.silent_closes,
+            "Pods were SIGKILLed": outcome.killed,
+        }
+        yield from (f"{count} {what}" for what, count in counts.items() if count)
+
+
 def tables(outcomes: list[Outcome]) -> Iterator[str]:
     """Markdown: a table for each set of paths."""
     for paths in dict.fromkeys(tuple(outcome.failures) for outcome in outcomes):
-        head = ["Arm", "Requests/s", "Sent", "Failed", *paths, "Dangling", "Rollout"]
+        head = ["Arm", "Requests/s", "Sent", "Failed", *paths]
+        head += ["Dangling", "Silent closes", "SIGKILLed", "Rollout"]
         rows = [head, ["---"] * len(head)]
         rows += [_row(outcome) for outcome in outcomes if tuple(outcome.failures) == paths]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -66,6 +92,7 @@ def _row(outcome: Outcome) -> list[str]:
         ", ".join(f"{kind} x{count:,}" for kind, count in kinds.items()) or "0"
         for kinds in outcome.failures.values()
     ]
-    dangling = "-" if outcome.dangling is None else str(outcome.dangling)
+    counts = outcome.dangling, outcome.silent_closes, outcome.killed
+    others = ["-" if count is None else str(count) for count in counts]
     figures = [f"{outcome.rate:,.0f}", f"{outcome.sent:,}", f"{outcome.failed:,}"]
-    return [outcome.arm, *figures, *paths, dangling, f"{outcome.seconds:.0f} s"]
+    return [outcome.arm, *figures, *paths, *others, f"{outcome.seconds:.0f} s"]

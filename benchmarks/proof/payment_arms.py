@@ -1,24 +1,26 @@
 """The example payment service, rolled by k8s-grace-drill."""
 
-import json
-import subprocess
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 import asyncpg
 import stage
 import yaml
-from outcome import Outcome
+from drilling import drill
+from outcome import Outcome, Size
 
 from support import ROOT
 from support.cluster import Cluster
 from support.images import SITE
-from support.programs import ours
+from support.programs import need
 
 NAME, IMAGE, PORT = "payments", "localhost/payments:1", 8000
+SIZE = Size(replicas=8, rate=200)
+WITHOUT_WEBHOOK = ("abrupt", "nothing")
 EXAMPLE = ROOT / "examples/payments"
 # uvicorn finishes what it has begun. This one stops as a Go or Node server does by default.
 _EXITS_AT_ONCE = """
@@ -32,6 +34,11 @@ def _example() -> list[Any]:
     return list(yaml.safe_load_all((EXAMPLE / "deployment.yaml").read_text()))
 
 
+def find_programs(arm: str) -> None:
+    stage.postgres("initdb")
+    need("haproxy")
+
+
 @contextmanager
 def staged(cluster: Cluster) -> Iterator[None]:
     driver = Path(asyncpg.__file__).parent
@@ -41,6 +48,7 @@ def staged(cluster: Cluster) -> Iterator[None]:
     cluster.kubectl("create", "secret", "generic", NAME, url)
     with stage.database(cluster), stage.late_proxy(cluster, NAME, PORT):
         yield
+        stage.remove(cluster, NAME)
 
 
 def manifest(arm: str, replicas: int) -> dict[str, Any]:
@@ -59,44 +67,21 @@ def manifest(arm: str, replicas: int) -> dict[str, Any]:
     return deployment
 
 
-def deploy(cluster: Cluster, arm: str, replicas: int) -> None:
-    # A new ClusterIP for each arm. A connection that went unanswered leaves its conntrack entry
-    # for two minutes, and a later one from the same port would follow it to the dead Pod.
-    cluster.kubectl("delete", f"service/{NAME}", "--ignore-not-found")
-    cluster.apply(_example()[1])
-    stage.deploy(cluster, manifest(arm, replicas), NAME)
+def deploy(cluster: Cluster, arm: str, size: Size) -> None:
+    stage.new_service(cluster, NAME, PORT)
+    stage.deploy(cluster, manifest(arm, size.replicas), NAME)
     time.sleep(stage.LAG_SECONDS + 1)
 
 
-def roll(cluster: Cluster, arm: str, rate: float, report: Path) -> Outcome:
-    address = cluster.get(f"service/{NAME}")["spec"]["clusterIP"]
-    hosts = {address: "ClusterIP", stage.PROXY: "Proxy"}
-    drill = [ours("k8s-grace-drill"), f"deployment/{NAME}", "--context", cluster.context, "--yes"]
-    drill += [f"--url=http://{host}/payments" for host in hosts]
-    drill += ["--header=Content-Type: application/json", '--data={"cents": 500}']
-    drill += [f"--rate={rate / len(hosts)}", "--max-time=180", "--json", f"--report={report}"]
-    begun, committed = stage.transactions(cluster)
-    with cluster.start(*drill, stdout=subprocess.PIPE) as process:
-        output = process.communicate()[0]
-    if not output:
-        raise SystemExit(f"{arm}: the drill did not run")
-    report.with_suffix(".json").write_bytes(output)
-    verdict = json.loads(output)
-
-    totals = stage.transactions(cluster)
-    begun, committed = totals[0] - begun, totals[1] - committed
-    doubts = verdict["doubts"]
+def roll(cluster: Cluster, arm: str, size: Size, report: Path) -> Outcome:
+    hosts = {"ClusterIP": stage.address(cluster, NAME), "Proxy": stage.PROXY}
+    urls = {name: f"http://{host}/payments" for name, host in hosts.items()}
+    before = stage.transactions(cluster)
+    outcome = drill(cluster, arm, NAME, urls, size.rate, report, arm not in WITHOUT_WEBHOOK)
+    after = stage.transactions(cluster)
+    begun, committed = after[0] - before[0], after[1] - before[1]
+    doubts = outcome.doubts
     # The database is a second witness, which the drill knows nothing of.
-    if committed < (answered := verdict["sent"] - verdict["failed"]):
-        doubts.append(f"{answered} payments were accepted, and only {committed} are committed")
-    if any(cause["name"] == "overload" for cause in verdict["causes"]):
-        doubts.append(f"the Pods were overloaded at {rate:g} requests/s: lower --rate")
-    hooked = arm not in ("nothing", "abrupt")
-    if any(bool(pod["wait_seconds"]) != hooked for pod in verdict["pods"]):
-        doubts.append("the Pods' hooks are not those of this arm")
-    failures = {
-        f"{hosts[lane['url'].split('/')[2]]}, {lane['connection']}": lane["kinds"]
-        for lane in verdict["lanes"]
-    }
-    seconds = verdict["rollout_seconds"] or 0
-    return Outcome(arm, verdict["sent"], failures, rate, seconds, begun - committed, tuple(doubts))
+    if committed < (answered := outcome.sent - outcome.failed):
+        doubts += (f"{answered} payments were accepted, and only {committed} are committed",)
+    return replace(outcome, dangling=begun - committed, doubts=doubts)

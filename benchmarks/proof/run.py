@@ -9,84 +9,86 @@ import signal
 import sys
 import tempfile
 from collections.abc import Iterator
-from contextlib import ExitStack
+from itertools import groupby
 from pathlib import Path
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
+import agent_arms
+import eureka_arms
 import nginx_arms
 import payment_arms
 import pytest
 import stage
-from outcome import Outcome, broken_claims, tables
+from outcome import Outcome, Size, broken_claims, tables
+from payment_arms import WITHOUT_WEBHOOK
 
-from support.cluster import Cluster, install, whole_cluster
+from support.cluster import Cluster, install, load_agents_image, whole_cluster
 from support.programs import need
 
-# In the order in which they run, with how often: the webhook is installed once, after the second.
+# In the order in which they run, each with the module that stages it and its number of rollouts.
+# The webhook is installed once, after the second.
 ARMS = {
-    "abrupt": 1,
-    "nothing": 1,
-    "webhook": 1,
-    "drain": 3,
-    "self-draining": 1,
-    "nginx-hook": 1,
-    "nginx": 3,
+    "abrupt": (payment_arms, 1),
+    "nothing": (payment_arms, 1),
+    "webhook": (payment_arms, 1),
+    "drain": (payment_arms, 3),
+    "self-draining": (payment_arms, 1),
+    "node-sleep": (agent_arms, 1),
+    "node": (agent_arms, 3),
+    "gunicorn-sleep": (agent_arms, 1),
+    "gunicorn": (agent_arms, 3),
+    "spring-sleep": (agent_arms, 1),
+    "spring": (agent_arms, 3),
+    "eureka-sleep": (eureka_arms, 1),
+    "eureka": (eureka_arms, 3),
+    "nginx-hook": (nginx_arms, 1),
+    "nginx": (nginx_arms, 3),
 }
-WITHOUT_WEBHOOK = ("abrupt", "nothing")
-RATE, REPLICAS = 300, 8
-SHORT_ARMS, SHORT_RATE, SHORT_REPLICAS = ("nothing", "drain"), 100, 4
+SHORT_ARMS = ("nothing", "drain", "spring-sleep", "spring")
+SHORT_SIZE = Size(replicas=2, rate=100)
 
 
 def parse() -> argparse.Namespace:
     parser = argparse.ArgumentParser(description=__doc__)
     add = parser.add_argument
-    add("--short", action="store_true", help="for CI: nothing and drain, once each, and smaller")
+    add("--short", action="store_true", help=f"for CI: {', '.join(SHORT_ARMS)}; once, and smaller")
     add("--arm", action="append", choices=ARMS, help="run only this; may be repeated")
     add("--runs", type=int, choices=range(1, 21), metavar="N", help="rollouts for each arm")
-    add("--rate", type=float, help=f"payments a second, over all paths ({RATE})")
+    add("--rate", type=float, help="the drill's requests a second, over all paths")
     add("--out", type=Path, help="directory for the reports (a new temporary one)")
     return parser.parse_args()
 
 
 def find_programs(arm: str) -> None:
     """Refuse now what would otherwise fail minutes into the run."""
-    if arm.startswith("nginx"):
-        need("hey")
-        need("nginx")
-    else:
-        stage.postgres("initdb")
-        need("haproxy")
+    ARMS[arm][0].find_programs(arm)
     if arm not in WITHOUT_WEBHOOK:
         need("helm")
+
+
+def install_webhook(cluster: Cluster, chosen: list[str]) -> None:
+    runtimes = {agent_arms.runtime_of(arm) for arm in chosen if arm in agent_arms.RUNTIMES}
+    install(cluster, *load_agents_image(cluster, *runtimes) if runtimes else ())
 
 
 def rollouts(
     cluster: Cluster, chosen: list[str], flags: argparse.Namespace, out: Path
 ) -> Iterator[Outcome]:
-    rate = flags.rate or (SHORT_RATE if flags.short else RATE)
-    of_nginx = [arm for arm in chosen if arm.startswith("nginx")]
     first_hooked = next((arm for arm in chosen if arm not in WITHOUT_WEBHOOK), None)
-    with ExitStack() as stack:
-        if chosen != of_nginx:
-            stack.enter_context(payment_arms.staged(cluster))
-        for arm in chosen:
-            print(f"=== {arm}", file=sys.stderr, flush=True)
-            if arm == first_hooked:
-                install(cluster)
-            if arm in of_nginx[:1]:
-                stage.remove(cluster, payment_arms.NAME)
-                nginx_arms.prepare(cluster)
-            if arm in of_nginx:
-                nginx_arms.deploy(cluster, arm)
-            else:
-                payment_arms.deploy(cluster, arm, SHORT_REPLICAS if flags.short else REPLICAS)
-            for run in range(1, 1 + (flags.runs or (1 if flags.short else ARMS[arm]))):
-                report = out / f"{arm}-{run}.html"
-                if arm in of_nginx:
-                    yield nginx_arms.roll(cluster, arm, report)
-                else:
-                    yield payment_arms.roll(cluster, arm, rate, report)
+    for module, arms in groupby(chosen, lambda arm: ARMS[arm][0]):
+        size = module.SIZE
+        if module is not nginx_arms:
+            size = SHORT_SIZE if flags.short else size
+            size = size._replace(rate=flags.rate or size.rate)
+        with module.staged(cluster):
+            for arm in arms:
+                print(f"=== {arm}", file=sys.stderr, flush=True)
+                if arm == first_hooked:
+                    install_webhook(cluster, chosen)
+                module.deploy(cluster, arm, size)
+                for run in range(flags.runs or (1 if flags.short else ARMS[arm][1])):
+                    yield module.roll(cluster, arm, size, out / f"{arm}-{run + 1}.html")
 
 
 def main() -> int:

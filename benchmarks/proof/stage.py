@@ -1,14 +1,15 @@
-"""What the payment service stands among: PostgreSQL behind it, and a late proxy in front.
+"""What the services stand among: their Services, PostgreSQL, and a late proxy in front.
 
-Both are processes in the test cluster's own network, on the node's address.
+The last two are processes in the test cluster's own network, on the node's address.
 """
 
+import itertools
 import os
 import shutil
 import subprocess
 import sys
 import tempfile
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -20,6 +21,7 @@ NODE = "10.244.0.1"
 DATABASE_URL = f"postgresql://proof@{NODE}/postgres"
 PROXY = f"{NODE}:8080"
 LAG_SECONDS = 4
+_UNUSED_ADDRESSES = (f"10.96.0.{number}" for number in itertools.count(2))
 
 
 def postgres(program: str) -> Path:
@@ -55,7 +57,7 @@ def transactions(cluster: Cluster) -> tuple[int, int]:
 
 @contextmanager
 def late_proxy(cluster: Cluster, service: str, port: int) -> Iterator[None]:
-    admin = cluster.scratch / "haproxy.sock"
+    admin = cluster.scratch / f"{service}.sock"
     haproxy = ["env", f"ADMIN_SOCKET={admin}", f"ADDRESS={PROXY}", need("haproxy"), "-q", "-db"]
     follow = [sys.executable, HERE / "late_routes.py", service, port, admin, LAG_SECONDS]
     with cluster.start(*haproxy, "-f", HERE / "haproxy.cfg", stderr=subprocess.DEVNULL):
@@ -64,11 +66,44 @@ def late_proxy(cluster: Cluster, service: str, port: int) -> Iterator[None]:
             yield
 
 
+def new_service(cluster: Cluster, name: str, port: int) -> None:
+    """On a ClusterIP that no earlier arm has had, which the API server would not see to.
+
+    A connection that went unanswered leaves its conntrack entry for two minutes, and a later one
+    to that address from the same port would follow it to the dead Pod.
+    """
+    taken = {item["spec"]["clusterIP"] for item in cluster.get("services", "-A")["items"]}
+    fresh = next(candidate for candidate in _UNUSED_ADDRESSES if candidate not in taken)
+    cluster.kubectl("delete", f"service/{name}", "--ignore-not-found")
+    create = ["create", "service", "clusterip", name, f"--tcp=80:{port}", f"--clusterip={fresh}"]
+    cluster.kubectl(*create)
+
+
+def address(cluster: Cluster, service: str) -> str:
+    return str(cluster.get(f"service/{service}")["spec"]["clusterIP"])
+
+
+def deployment(
+    name: str,
+    pod: Mapping[str, object],
+    replicas: int,
+    annotations: Mapping[str, str] | None = None,
+) -> dict[str, object]:
+    labels = {"app": name}
+    spec = {
+        "replicas": replicas,
+        "strategy": {"rollingUpdate": {"maxSurge": 1, "maxUnavailable": 0}},
+        "selector": {"matchLabels": labels},
+        "template": {"metadata": {"labels": labels, "annotations": annotations}, "spec": pod},
+    }
+    return {"apiVersion": "apps/v1", "kind": "Deployment", "metadata": {"name": name}, "spec": spec}
+
+
 def deploy(cluster: Cluster, deployment: dict[str, object], name: str) -> None:
     """Start it afresh, so that every Pod has been through the webhook, or none has."""
     remove(cluster, name)
     cluster.apply(deployment)
-    cluster.kubectl("rollout", "status", f"deployment/{name}", "--timeout=120s")
+    cluster.kubectl("rollout", "status", f"deployment/{name}", "--timeout=240s")
 
 
 def remove(cluster: Cluster, name: str) -> None:

@@ -44,6 +44,13 @@ def proof(monkeypatch):
         ("drain", {"dangling": 1}, "1 transactions dangled"),
         ("drain", {"seconds": 61}, "over 40 s longer"),
         ("drain", {"doubts": ("rate not held",)}, "rate not held"),
+        ("spring-sleep", {"silent_closes": 0}, "proves nothing"),
+        ("spring-sleep", {"silent_closes": 3, "killed": 1}, None),
+        ("eureka-sleep", {"failures": {"Caller, new": {"502": 1}}}, None),
+        ("spring", {"silent_closes": 0, "killed": 0}, None),
+        ("eureka", {"failures": {"Caller, new": {"502": 1}}}, "1 requests failed"),
+        ("gunicorn", {"silent_closes": 1}, "closed silently"),
+        ("node", {"killed": 1}, "SIGKILLed"),
         ("nginx-hook", {"rate": 5000, "failures": {"x": {"reset": 101}}}, "each connection"),
         ("nginx", {"rate": 4000}, "held only 4,000"),
     ],
@@ -59,6 +66,13 @@ def test_each_claim_is_checked(proof, arm, changes, words):
 def test_the_first_two_arms_have_one_manifest(proof):
     manifest = proof("payment_arms").manifest
     assert manifest("nothing", 8) == manifest("webhook", 8) != manifest("drain", 8)
+
+
+def test_an_agents_arm_and_its_control_differ_in_one_annotation(proof):
+    manifest = proof("agent_arms").manifest
+    arm, control = (manifest(name, "app", {}, 2) for name in ("spring", "spring-sleep"))
+    assert arm["spec"]["template"]["metadata"]["annotations"].pop("k8s-grace/agent") == "java"
+    assert arm == control
 
 
 def test_heys_errors_are_all_counted(proof):
