@@ -4,12 +4,12 @@ from collections.abc import Collection, Iterator
 from itertools import islice
 
 from .agents.choice import UNKNOWN_CONTAINER, mistakes
-from .agents.runtimes import AGENT, is_agent_key
 from .assessment import Assessment
 from .budget import SELF_DRAINING
 from .fields import Fault, is_placeholder
 from .ignoring import ALL, IGNORE, rule_names
 from .pods import MIRROR
+from .runtimes import AGENT, is_agent_key
 from .settings import PREFIX, SPELLINGS
 from .spelling import shown, unknown
 from .traffic import INJECT

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from .agents.runtimes import asks_for_agent
 from .assessment import Assessment, as_injected, assess
 from .budget import plan
 from .edits import Edit, edits_for
@@ -10,6 +9,7 @@ from .findings import Finding, Pointer
 from .ignoring import ignored_by_annotation
 from .inventory import EMPTY, Inventory
 from .rules import DEFAULT_RULES, RULES
+from .runtimes import asks_for_agent
 from .settings import Settings
 from .workload import Workload
 

@@ -2,7 +2,6 @@
 
 import re
 
-from .agents.runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
 from .fields import (
     Fields,
     Object,
@@ -20,6 +19,7 @@ from .hooks.effect import UNKNOWN, Environment
 from .hooks.handler import read_hook
 from .hooks.hook import Hook
 from .platforms import is_windows, required_label
+from .runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
 from .settings import PREFIX
 from .spelling import shown
 from .workload import DEFAULT_GRACE, GRACE, Container, Pod, Port

@@ -5,10 +5,10 @@ from collections.abc import Set
 from functools import lru_cache
 from typing import Literal, NamedTuple
 
-from .agents.runtimes import asks_for_agent
 from .fields import Path
 from .inventory import Service
 from .pods import MIRROR
+from .runtimes import asks_for_agent
 from .settings import PREFIX, Settings
 from .workload import Container, Port, Workload
 

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from k8s_grace_engine.agents.choice import Refusal
 from k8s_grace_engine.agents.edits import AgentImage, agent_edits
-from k8s_grace_engine.agents.runtimes import AGENT
 from k8s_grace_engine.annotations import STATUS
 from k8s_grace_engine.assessment import Assessment, assess_for_webhook, why_left_alone
 from k8s_grace_engine.budget import Budget
@@ -13,6 +12,7 @@ from k8s_grace_engine.edits import Edit, anchored, edits_for, setting_variables
 from k8s_grace_engine.fields import Object, Path, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.hooks.hook import Hook, sleep_hook
 from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.runtimes import AGENT
 from k8s_grace_engine.settings import Settings
 from k8s_grace_engine.workload import GRACE, Pod, Workload
 

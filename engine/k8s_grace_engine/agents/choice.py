@@ -6,11 +6,11 @@ from typing import NamedTuple
 from ..budget import SELF_DRAINING, grace_limit, is_self_draining
 from ..fields import Path, is_placeholder
 from ..hooks.agent import MOUNT
+from ..runtimes import AGENT, ARCHITECTURES, INIT_CONTAINER, NONE, RUNTIMES, VOLUME, is_agent_key
 from ..settings import Settings
 from ..spelling import unknown
 from ..traffic import Traffic
 from ..workload import Container, Pod
-from .runtimes import AGENT, ARCHITECTURES, INIT_CONTAINER, NONE, RUNTIMES, VOLUME, is_agent_key
 
 UNKNOWN_RUNTIME, UNKNOWN_CONTAINER = "unknown-runtime", "unknown-container"
 

@@ -7,8 +7,8 @@ from ..budget import Agent
 from ..edits import Edit, appending, setting_variables
 from ..fields import Object, Path, dig, dig_list, dig_text
 from ..hooks.agent import MOUNT
+from ..runtimes import INIT_CONTAINER, RUNTIMES, VOLUME, Runtime
 from ..settings import PLANNED_DELAY, PLANNED_DRAIN
-from .runtimes import INIT_CONTAINER, RUNTIMES, VOLUME, Runtime
 
 _MOUNT = {"name": VOLUME, "mountPath": MOUNT}
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.

@@ -139,7 +139,7 @@ def _shell(call: Invocation, environment: Environment, fuel: Fuel) -> Effect:
     elif call.shell in ("zsh", "ksh"):
         return OPAQUE  # they split words by rules of their own
     else:
-        from .shell import read_script
+        from .shell.script import read_script
 
         effect = read_script(script, call, environment, fuel)
     if lost := _lost_operands(script, call.operands[1:]):

@@ -31,9 +31,9 @@ containers:
 from collections.abc import Iterator
 
 from ..agents.choice import choose
-from ..agents.runtimes import asks_for_agent
 from ..assessment import Assessment, why_left_alone
 from ..findings import Finding, Pointer
+from ..runtimes import asks_for_agent
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -59,7 +59,7 @@ def _swallows(app: Container) -> bool:
     if script.lstrip().startswith("exec "):
         return False  # the usual case, for which the parser need not be loaded
 
-    from ..hooks.entrypoint import read_entrypoint
+    from ..hooks.shell.entrypoint import read_entrypoint
 
     entrypoint = read_entrypoint(script)
     if entrypoint is None:

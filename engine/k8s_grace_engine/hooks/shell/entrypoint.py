@@ -3,10 +3,10 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from .commands import base_name
-from .effect import OPAQUE, UNKNOWN, Unreadable
+from ..commands import base_name
+from ..effect import OPAQUE, UNKNOWN, Unreadable
+from ..tools import effect_of
 from .syntax import BadSyntax, and_or_list, descendants, parse, statements, text
-from .tools import effect_of
 
 _TAKE_OVER = frozenset({"exec", "trap", "source", ".", "eval", "builtin", "command"})
 

@@ -9,9 +9,9 @@ from math import inf
 
 from tree_sitter import Node
 
-from .commands import Invocation
+from ..commands import Invocation
+from ..effect import OPAQUE, UNKNOWN, Effect, Environment, Fuel, Status, Unreadable, broken
 from .control import CONSTRUCTS
-from .effect import OPAQUE, UNKNOWN, Effect, Environment, Fuel, Status, Unreadable, broken
 from .flow import Context, Flow, Moment, absorb, add, ending_with, status_of, take
 from .simple import Leaves
 from .syntax import (

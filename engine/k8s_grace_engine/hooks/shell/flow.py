@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
-from .effect import UNKNOWN, Status
+from ..effect import UNKNOWN, Status
 
 
 class Moment(NamedTuple):

@@ -6,10 +6,10 @@ from math import inf
 
 from tree_sitter import Node
 
+from ..commands import run
+from ..effect import UNKNOWN, Environment, Event, Fuel, Problem, Status
 from .arithmetic import decide
 from .builtins import anything, assigned_by, builtin
-from .commands import run
-from .effect import UNKNOWN, Environment, Event, Fuel, Problem, Status
 from .flow import Flow, Moment, add, ending_with, verdict_status
 from .loops import Caps
 from .syntax import text

@@ -3,8 +3,8 @@
 import re
 from math import inf
 
-from .commands import LONG_OPTIONS
-from .effect import JOB_PID, UNKNOWN, Status, Unreadable
+from ..commands import LONG_OPTIONS
+from ..effect import JOB_PID, UNKNOWN, Status, Unreadable
 from .flow import Ending, Flow, Moment, ending_with
 from .words import OPEN
 

@@ -3,8 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..hooks.agent import MOUNT
-from ..settings import PREFIX
+from .hooks.agent import MOUNT
+from .settings import PREFIX
 
 AGENT = PREFIX + "agent"
 NONE = "none"

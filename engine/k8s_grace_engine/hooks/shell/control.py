@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tree_sitter import Node
 
-from .effect import Status, Unreadable
+from ..effect import Status, Unreadable
 from .flow import Context, Flow, Moment, absorb, add, ending_with, take
 from .loops import for_loop, for_values, while_loop
 from .simple import Leaves

@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from .effect import MAX_HOOK_CHARACTERS, Unreadable
+from ..effect import MAX_HOOK_CHARACTERS, Unreadable
 
 _BASH = Language(tree_sitter_bash.language())
 # The parser's memory is about quadratic in the length of a pipeline, and its scanner keeps

@@ -5,8 +5,8 @@ from collections.abc import Callable
 
 from tree_sitter import Node
 
+from ..effect import JOB_PID, MAX_HOOK_CHARACTERS, OWN_PID, UNKNOWN, Fuel, Status
 from .arithmetic import calculate, integer, spelled
-from .effect import JOB_PID, MAX_HOOK_CHARACTERS, OWN_PID, UNKNOWN, Fuel, Status
 from .flow import Moment
 from .syntax import statements, text
 

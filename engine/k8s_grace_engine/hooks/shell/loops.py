@@ -6,8 +6,8 @@ from math import inf
 
 from tree_sitter import Node
 
+from ..effect import UNKNOWN
 from .arithmetic import integer
-from .effect import UNKNOWN
 from .flow import Flow, Moment, add, either
 from .syntax import text
 from .words import Expansion
