@@ -13,13 +13,13 @@ from typing import NoReturn, TextIO
 from k8s_grace_engine import config
 from k8s_grace_engine.settings import SettingError
 
+from .check import Linter, Verdict
 from .flags import parse_flags
 from .gathering import gather
-from .linting import Linter, Verdict
+from .model.report import Diagnostic, Report
 from .parsing.source import MAX_FILE_BYTES, STDIN, read_bytes
+from .pipeline import run_over
 from .policy import Policy, policy_from
-from .report import Diagnostic, Report
-from .running import run_over
 from .terminal import counted, printable
 
 _SIGNALLED = 128  # plus the signal's number, as a shell has it
@@ -108,7 +108,7 @@ def _lint(flags: argparse.Namespace, policy: Policy) -> int:
             raise SettingError(f"--values {path}: no such file")
     baseline = None
     if policy.baseline and not flags.write_baseline:
-        from .baseline import Baseline
+        from .suppress.baseline import Baseline
 
         baseline = Baseline(policy.baseline)
     stdin = read_bytes(sys.stdin.buffer) if "-" in flags.paths else None
@@ -136,7 +136,7 @@ def _lint(flags: argparse.Namespace, policy: Policy) -> int:
     # Where standard output carries a manifest or a diff, the report must stay out of it.
     stream = sys.stderr if flags.diff or (flags.fix and stdin is not None) else sys.stdout
     if flags.timeline:
-        from .timeline import write_timelines
+        from .formats.timeline import write_timelines
 
         write_timelines(verdicts, stream)
     import_module(f".formats.{flags.format}", __package__).write(report, stream)
@@ -173,7 +173,7 @@ def _fix(
 
 
 def _accept(path: str, report: Report, checked: list[str]) -> Report:
-    from .baseline import write_baseline
+    from .suppress.baseline import write_baseline
 
     try:
         write_baseline(path, report, checked)

@@ -5,13 +5,13 @@ from collections.abc import Callable, Collection
 from functools import partial
 from typing import TYPE_CHECKING, NamedTuple
 
-from .discovery import Discovery
+from .inputs.discovery import Discovery
+from .model.objects import Unit
 from .policy import Policy
 from .progress import with_progress
-from .units import Unit
 
 if TYPE_CHECKING:
-    from .repository import Elsewhere
+    from .relating.repository import Elsewhere
 
 
 class Gathered(NamedTuple):
@@ -48,7 +48,7 @@ def gather(flags: argparse.Namespace, policy: Policy) -> Gathered:
     gathered = Gathered(units, covered + found.chart_files, plain, unsure)
     if not flags.with_repository:
         return gathered
-    from .repository import read_elsewhere
+    from .relating.repository import read_elsewhere
 
     elsewhere = partial(read_elsewhere, policy, plain, unbuilt)
     return gathered._replace(elsewhere=elsewhere, editable=found.files)

@@ -1,84 +1,48 @@
-"""The outcome of a run, ready for any format."""
+"""From the verdicts on workloads to one report, with each finding once."""
 
-from typing import NamedTuple
+from collections import defaultdict
+from collections.abc import Iterable, Iterator
 
-from k8s_grace_engine.findings import SEVERITIES, Severity
-from k8s_grace_engine.hooks.hook import Hook
+from k8s_grace_engine.findings import SEVERITIES
 
-from .parsing.manifests import Problem
-from .parsing.source import Location
-
-
-class Diagnostic(NamedTuple):
-    rule: str
-    severity: Severity
-    message: str
-    help: str
-    at: Location
-    related: Location | None = None
-    kind: str | None = None
-    namespace: str | None = None
-    name: str | None = None
-    container: str | None = None
-    fixable: bool = False
-    written: tuple[str, str] | None = None  # its namespace and name before any overlay
-
-    @property
-    def subject(self) -> str:
-        """Such as "Deployment shop/pay, container app"; empty for a whole file."""
-        whole = title(self.kind, self.namespace, self.name) if self.kind else ""
-        return f"{whole}, container {self.container}" if self.container else whole
-
-    @property
-    def sentence(self) -> str:
-        """All of it in one piece, for formats that have one field for text."""
-        subject = f"{self.subject}: " if self.subject else ""
-        stop = "" if self.message.endswith(("?", ".")) else "."
-        return f"{subject}{self.message}{stop} To fix: {self.help}"
+from .check import Linter, Verdict
+from .model.objects import Unit
+from .model.origins import home_of, obstacle_to_fixing
+from .model.report import Checked, Diagnostic, Report
 
 
-class Checked(NamedTuple):
-    """A workload that was checked."""
-
-    file: str
-    kind: str
-    namespace: str | None
-    name: str
-    grace: int | None
-    hooks: list[tuple[str, Hook | None]]  # by container
-    partial: bool
+def report_of(linter: Linter, units: list[Unit], verdicts: list[Verdict]) -> Report:
+    reported = [verdict for verdict in verdicts if verdict.reported]
+    diagnostics = [d for v in reported if not v.item.trace for _, d in v.findings]
+    for builds in by_home(verdict for verdict in verdicts if verdict.item.trace):
+        diagnostics += _once_each(builds)
+    diagnostics += linter.about_files(units, reported)
+    problems = [problem for unit in units for problem in unit.problems]
+    return Report(diagnostics, [_checked(verdict) for verdict in reported], problems)
 
 
-class Report(NamedTuple):
-    diagnostics: list[Diagnostic]
-    workloads: list[Checked]
-    problems: list[Problem]
-    files: int = 0  # all that were looked at
-    skipped: int = 0  # of those, the ones that are not Kubernetes
-    baselined: int = 0
-
-    def count(self, severity: Severity) -> int:
-        return sum(item.severity == severity for item in self.diagnostics)
-
-    def exit_status(self, fail_on: str) -> int:
-        if self.problems:
-            return 2
-        failing = [level for rank, level in enumerate(SEVERITIES) if fail_on in SEVERITIES[rank:]]
-        return int(any(item.severity in failing for item in self.diagnostics))
+def by_home(verdicts: Iterable[Verdict]) -> Iterable[list[Verdict]]:
+    """Overlays and values files render one object several times."""
+    groups: dict[object, list[Verdict]] = defaultdict(list)
+    for verdict in verdicts:
+        groups[home_of(verdict.item)].append(verdict)
+    return groups.values()
 
 
-def merged(reports: list[Report]) -> Report:
-    """As one, in the order of files and lines."""
-    return Report(
-        sorted(
-            (item for part in reports for item in part.diagnostics), key=lambda item: item.at[:3]
-        ),
-        sorted((item for part in reports for item in part.workloads), key=lambda item: item.file),
-        sorted({item for part in reports for item in part.problems}),
-        sum(part.files for part in reports),
-        sum(part.skipped for part in reports),
-    )
+def _once_each(builds: list[Verdict]) -> Iterator[Diagnostic]:
+    """The worst case stands for all."""
+    alike: dict[object, list[Diagnostic]] = defaultdict(list)
+    for build in builds:
+        for finding, item in build.findings:
+            alike[item.at[:3], item.rule, item.container, finding.at.path[-1:]].append(item)
+    editable = not obstacle_to_fixing([build.item for build in builds])
+    for items in alike.values():
+        worst = min(items, key=lambda item: SEVERITIES.index(item.severity))
+        yield worst._replace(fixable=worst.fixable and editable)
 
 
-def title(kind: str, namespace: str | None, name: str | None) -> str:
-    return f"{kind} {namespace}/{name}" if namespace else f"{kind} {name or ''}".rstrip()
+def _checked(verdict: Verdict) -> Checked:
+    workload, pod = verdict.subject.workload, verdict.subject.pod
+    hooks = [(container.name, container.hook) for container in (*pod.containers, *pod.sidecars)]
+    names = workload.kind, workload.namespace or None, workload.name
+    return Checked(verdict.file, *names, pod.grace, hooks, workload.partial)

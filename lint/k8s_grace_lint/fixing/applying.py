@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from k8s_grace_engine.edits import Edit
 
+from ..files import replace_file
 from ..parsing.source import STDIN, Source, decoded
-from ..writing import replace_file
 from .diff import unified_diff
 from .planning import Fix
 from .rewriting import rewrite

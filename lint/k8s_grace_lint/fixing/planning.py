@@ -10,11 +10,11 @@ from k8s_grace_engine.fields import Path
 from k8s_grace_engine.findings import Finding
 from k8s_grace_engine.workload import Workload
 
-from ..homes import obstacle_to_fixing
-from ..linting import Linter, Verdict
+from ..check import Linter, Verdict
+from ..model.origins import obstacle_to_fixing
+from ..model.report import Diagnostic, title
 from ..parsing.source import STDIN, Source
-from ..report import Diagnostic, title
-from ..reporting import by_home
+from ..report import by_home
 
 
 class Fix(NamedTuple):

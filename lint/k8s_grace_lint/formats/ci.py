@@ -5,9 +5,9 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from ..baseline import identity
+from ..model.report import Diagnostic, Report
 from ..parsing.source import Location
-from ..report import Diagnostic, Report
+from ..suppress.baseline import identity
 
 UNREADABLE = "unreadable"
 

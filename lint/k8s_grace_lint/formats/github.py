@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from ..report import Report
+from ..model.report import Report
 from ..terminal import printable
 from .ci import everything, repository_path
 

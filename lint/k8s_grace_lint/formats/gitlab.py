@@ -3,7 +3,7 @@
 import json
 from typing import TextIO
 
-from ..report import Report
+from ..model.report import Report
 from .ci import everything, fingerprinted, repository_path
 
 _SEVERITIES = {"error": "major", "warning": "minor", "note": "info"}

@@ -5,7 +5,7 @@ from typing import TextIO
 
 from k8s_grace_engine.hooks.hook import Hook
 
-from ..report import Checked, Diagnostic, Report
+from ..model.report import Checked, Diagnostic, Report
 
 VERSION = 1
 

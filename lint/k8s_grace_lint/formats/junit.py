@@ -3,7 +3,7 @@
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from ..report import Report, title
+from ..model.report import Report, title
 from ..terminal import printable
 from .ci import UNREADABLE, everything
 

@@ -10,8 +10,8 @@ from urllib.parse import quote
 
 from k8s_grace_engine.rules import RULES, Rule
 
+from ..model.report import Diagnostic, Report
 from ..parsing.source import Location
-from ..report import Diagnostic, Report
 from .ci import fingerprinted, repository_path
 
 

@@ -4,8 +4,8 @@ from typing import TextIO
 
 from k8s_grace_engine.findings import SEVERITIES
 
+from ..model.report import Diagnostic, Report
 from ..parsing.source import Location
-from ..report import Diagnostic, Report
 from ..terminal import Paint, counted, printable
 
 

@@ -10,9 +10,9 @@ from glob import escape, glob
 from k8s_grace_engine.fields import dig, dig_list
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
+from ..model.objects import Item, Unit, Unrendered
 from ..parsing.manifests import first_value, read_file
 from ..parsing.source import Source
-from ..units import Item, Unit, Unrendered
 from .programs import NotRendered, render
 from .templates import object_in, site_in
 

@@ -6,8 +6,8 @@ from typing import NamedTuple
 
 from k8s_grace_engine.fields import dig, dig_list, dig_text
 
+from ..inputs.walking import KUSTOMIZATION_NAMES
 from ..parsing.manifests import first_value, read_file
-from ..walking import KUSTOMIZATION_NAMES
 
 # In the order in which kustomize applies them.
 PATCH_KEYS = ("patchesStrategicMerge", "patches", "patchesJson6902")

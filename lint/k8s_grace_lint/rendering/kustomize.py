@@ -11,10 +11,10 @@ from functools import cache, partial
 from k8s_grace_engine.fields import Path, dig_text
 from k8s_grace_engine.workload import Workload
 
+from ..model.objects import Item, Site, Unit
 from ..parsing.manifests import Manifest, documents_in, first_value
 from ..parsing.source import Source
 from ..parsing.values import Document
-from ..units import Item, Site, Unit
 from .kustomizations import Kustomization, Kustomizations, Route
 from .patches import Patch, patches_of, same_field
 from .programs import NotRendered, render

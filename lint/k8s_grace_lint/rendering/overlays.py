@@ -7,10 +7,10 @@ from typing import NamedTuple
 
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..discovery import Discovery
+from ..inputs.discovery import Discovery
+from ..inputs.walking import KUSTOMIZATION_NAMES, repository_of, walk
+from ..model.objects import Unit, Unrendered
 from ..parsing.manifests import Manifest, read_file
-from ..units import Unit, Unrendered
-from ..walking import KUSTOMIZATION_NAMES, repository_of, walk
 from .kustomizations import Kustomization, Kustomizations
 from .kustomize import kustomization_unit
 from .patches import patches_of

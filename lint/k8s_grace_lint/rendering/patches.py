@@ -8,10 +8,10 @@ from typing import NamedTuple
 from k8s_grace_engine.fields import Path, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.workload import GRACE, Workload
 
+from ..model.objects import Item, Site
 from ..parsing.manifests import Manifest, documents_in, first_value
 from ..parsing.source import Source
 from ..parsing.values import Document, indexes_along
-from ..units import Item, Site
 from .kustomizations import PATCH_KEYS, Kustomization
 
 _JUDGED = rf"\b(lifecycle|readinessProbe|{GRACE})\b"

@@ -6,15 +6,15 @@ from typing import Any, NamedTuple
 
 from k8s_grace_engine.inventory import Neighbour
 
+from .check import Linter, Verdict
 from .gathering import Gathered
-from .linting import Linter, Verdict
-from .owners import Kin, kin_of, repeats
+from .model.objects import unit_of
+from .model.report import Report, merged
 from .parsing.manifests import read_data, read_file
 from .parsing.source import STDIN
 from .progress import with_progress
-from .report import Report, merged
-from .reporting import report_of
-from .units import unit_of
+from .relating.owners import Kin, kin_of, repeats
+from .report import report_of
 
 # Below this, a process costs more than it saves.
 _FILES_PER_PROCESS = 50

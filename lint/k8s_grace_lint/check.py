@@ -10,11 +10,11 @@ from k8s_grace_engine.checking import check, examine
 from k8s_grace_engine.findings import Finding, Pointer
 from k8s_grace_engine.inventory import Inventory
 
-from .comments import Comments
+from .model.objects import Item, Site, Unit
+from .model.report import Diagnostic
 from .parsing.source import Source
 from .policy import Policy
-from .report import Diagnostic
-from .units import Item, Site, Unit
+from .suppress.comments import Comments
 
 
 class Verdict(NamedTuple):

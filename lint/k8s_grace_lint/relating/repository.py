@@ -9,12 +9,12 @@ from typing import NamedTuple
 
 from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour
 
-from .discovery import Discovery
+from ..inputs.discovery import Discovery
+from ..inputs.walking import repository_of
+from ..parsing.manifests import read_text
+from ..parsing.source import MAX_FILE_BYTES, Source, decoded, read_bytes
+from ..policy import Policy
 from .owners import Kin, kin_of
-from .parsing.manifests import read_text
-from .parsing.source import MAX_FILE_BYTES, Source, decoded, read_bytes
-from .policy import Policy
-from .walking import repository_of
 
 
 class Elsewhere(NamedTuple):
@@ -34,7 +34,7 @@ def read_elsewhere(
     found.add(os.path.relpath(repository_of(".") or "."), named=False)
     skipped = set(map(os.path.realpath, named))
     if found.kustomizations:
-        from .rendering.kustomizations import Kustomizations
+        from ..rendering.kustomizations import Kustomizations
 
         known = Kustomizations()
         built = {path for directory in found.kustomizations for path in known.files(directory)}

@@ -8,9 +8,9 @@ from collections.abc import Iterable, Iterator
 from k8s_grace_engine.fields import dig
 from k8s_grace_engine.settings import SettingError
 
-from .parsing.source import decoded
-from .report import Diagnostic, Report
-from .writing import replace_file
+from ..files import replace_file
+from ..model.report import Diagnostic, Report
+from ..parsing.source import decoded
 
 VERSION = 1
 _FIELDS = ("file", "kind", "namespace", "name", "container", "rule")

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from .parsing.source import decoded
+from ..parsing.source import decoded
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec

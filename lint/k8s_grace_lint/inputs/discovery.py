@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterator
 from functools import cache
 
-from .parsing.manifests import Problem
-from .parsing.source import decoded, read_bytes
-from .policy import PathTest, Render
+from ..parsing.manifests import Problem
+from ..parsing.source import decoded, read_bytes
+from ..policy import PathTest, Render
 from .walking import KUSTOMIZATION_NAMES, ancestors, walk
 
 _VALUES = r"(?i).*values.*\.(ya?ml|json)"

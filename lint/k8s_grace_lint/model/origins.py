@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from k8s_grace_engine.layouts import lacks_image
 from k8s_grace_engine.workload import Workload
 
-from .units import Item
+from .objects import Item
 
 
 def home_of(item: Item) -> object:

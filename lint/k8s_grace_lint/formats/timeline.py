@@ -8,9 +8,9 @@ from k8s_grace_engine.budget import serving_time
 from k8s_grace_engine.findings import in_seconds
 from k8s_grace_engine.workload import Container
 
-from .linting import Verdict
-from .report import title
-from .terminal import Paint, printable
+from ..check import Verdict
+from ..model.report import title
+from ..terminal import Paint, printable
 
 _WIDTH = 40
 _LEGEND = "= hook   ? hook, perhaps   T SIGTERM   ~ still serving   - drain   K SIGKILL\n\n"

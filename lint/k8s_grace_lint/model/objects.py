@@ -9,8 +9,8 @@ from k8s_grace_engine.inventory import Neighbour
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 from k8s_grace_engine.workload import Workload
 
-from .parsing.manifests import Entry, Manifest, Problem
-from .parsing.source import Source
+from ..parsing.manifests import Entry, Manifest, Problem
+from ..parsing.source import Source
 
 
 class Site(NamedTuple):

@@ -1,0 +1,1 @@
+"""Finding the files, charts and kustomizations to check."""

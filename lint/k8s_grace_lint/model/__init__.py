@@ -1,0 +1,1 @@
+"""The data that passes from one stage to the next."""

@@ -1,0 +1,1 @@
+"""Dropping the findings that are turned off."""
