@@ -9,6 +9,7 @@
     <maven.compiler.release>8</maven.compiler.release>
     <project.build.sourceEncoding>UTF-8</project.build.sourceEncoding>
     <project.build.outputTimestamp>2020-01-01T00:00:00Z</project.build.outputTimestamp>
+    <repository>${project.basedir}/../..</repository>
   </properties>
 
   <dependencies>
@@ -88,6 +89,58 @@
                 </filter>
               </filters>
             </configuration>
+          </execution>
+        </executions>
+      </plugin>
+
+      <!-- mvn verify checks the tests' and the benchmark's Java too. mvn spotless:apply mends. -->
+      <plugin>
+        <groupId>com.diffplug.spotless</groupId>
+        <artifactId>spotless-maven-plugin</artifactId>
+        <version>3.11.0</version>
+        <configuration>
+          <baseDir>${repository}</baseDir>
+          <java>
+            <includes>
+              <include>agents/java/src/**/*.java</include>
+              <include>tests/agents/apps/**/*.java</include>
+              <include>benchmarks/agents/**/*.java</include>
+            </includes>
+            <googleJavaFormat>
+              <version>1.28.0</version>
+            </googleJavaFormat>
+          </java>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>check</goal>
+            </goals>
+          </execution>
+        </executions>
+      </plugin>
+      <plugin>
+        <artifactId>maven-pmd-plugin</artifactId>
+        <version>3.28.0</version>
+        <configuration>
+          <compileSourceRoots>
+            <root>${project.basedir}/src/main/java</root>
+            <root>${repository}/tests/agents/apps</root>
+            <root>${repository}/benchmarks/agents</root>
+          </compileSourceRoots>
+          <rulesets>
+            <ruleset>${project.basedir}/pmd.xml</ruleset>
+          </rulesets>
+          <targetJdk>17</targetJdk>
+          <linkXRef>false</linkXRef>
+          <printFailingErrors>true</printFailingErrors>
+          <skipPmdError>false</skipPmdError>
+        </configuration>
+        <executions>
+          <execution>
+            <goals>
+              <goal>check</goal>
+            </goals>
           </execution>
         </executions>
       </plugin>

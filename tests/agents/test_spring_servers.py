@@ -1,8 +1,10 @@
 """Unmodified Spring Boot apps on each server, with the Java agent and the real hook."""
 
 import socket
+from contextlib import ExitStack
 
 import pytest
+from websockets.sync.client import connect
 
 from support import spring
 from support.agents import Volume
@@ -94,14 +96,44 @@ def test_without_the_agent_connections_stay_and_the_hook_only_sleeps(run, leave,
 
 
 @pytest.mark.matrix
-def test_an_app_that_finishes_starting_while_it_leaves_stays_refusing(run, leave, volume, tmp_path):
+def test_a_fat_jar_that_finishes_starting_as_it_leaves_stays_refusing(run, leave, volume, tmp_path):
     warm = tmp_path / "warm"
     settings = {"sample.warm-until": warm, "spring.main.register-shutdown-hook": "false"}
     settings |= {"logging.level.org.springframework.boot.availability": "debug"}
+    packed = spring.fat_jar(spring.service(), tmp_path / "app.jar")
     leave(volume, delay=600)
-    app = launch(run, spring.service(), settings, volume.env)
+    app = launch(run, packed, settings, volume.env)
     app.wait_log(f"waiting for {warm}")
     app.wait_log("k8s-grace: leaving")
     warm.touch()
     app.wait_log("ReadinessState changed from ACCEPTING_TRAFFIC to REFUSING_TRAFFIC")
     assert (app.status(READINESS), answer(post(app))) == (503, RETIRED)
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("server", ["tomcat", "netty", "jetty"])
+def test_websockets_and_http2_are_neither_waited_for_nor_closed(run, leave, volume, server):
+    sample = spring.app("Sockets", *sorted({"netty", server}))
+    # Jetty's HTTP/2 is a library apart.
+    settings = {"spring.main.web-application-type": "reactive"}
+    settings |= {"server.http2.enabled": server != "jetty"}
+    app = ready(launch(run, sample, settings, volume.env))
+    assert f"{server} started on port" in app.log.lower()
+    url = f"ws://127.0.0.1:{app.port}/echo"
+    with ExitStack() as stack:
+        old = stack.enter_context(connect(url, proxy=None))
+        if server != "jetty":
+            http2 = stack.enter_context(socket.create_connection(("127.0.0.1", app.port), 60))
+            http2.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0")
+            assert http2.recv(4096)[3] == 4  # SETTINGS
+        assert leave(volume, delay=0.5, drain=600).wait() == 0
+        new = stack.enter_context(connect(url, proxy=None))
+        for websocket in old, new:
+            websocket.send("still here")
+            assert websocket.recv(60) == "still here"
+        if server != "jetty":
+            http2.sendall(b"\0\0\x08\6\0\0\0\0\0" + b"pingpong")
+            while b"pingpong" not in (received := http2.recv(4096)):
+                assert received
+    app.wait_log("k8s-grace: stopped: nothing is in flight")
+    assert len(agent_lines(app)) == 3

@@ -47,7 +47,9 @@ def built_hook(architecture=""):
 
 def maven(source, *arguments):
     command = [need("mvn", "maven"), "--batch-mode", "--quiet", *map(str, arguments)]
-    subprocess.run(command, cwd=source, check=True)
+    options = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC {os.environ.get('MAVEN_OPTS', '')}"
+    with FileLock(CACHE / "maven.lock"):  # Two that download one file spoil it for each other.
+        subprocess.run(command, cwd=source, env=os.environ | {"MAVEN_OPTS": options}, check=True)
 
 
 def built_jar():

@@ -6,6 +6,7 @@ from http.client import HTTPConnection
 from pathlib import Path
 from typing import NamedTuple
 from uuid import uuid4
+from zipfile import ZipFile
 
 from . import ROOT
 from .agents import cached, maven
@@ -13,8 +14,8 @@ from .programs import conda_bin, free_port, need, unavailable, wait_for
 
 SAMPLES = ROOT / "tests/agents/apps/spring"
 RELEASES = {
-    2: {"boot": "2.7.18", "cloud": "2021.0.9", "alibaba": "2021.0.6.2"},
-    3: {"boot": "3.5.16", "cloud": "2025.0.0", "alibaba": "2025.0.0.0"},
+    2: {"boot": "2.7.18", "cloud": "2021.0.9", "alibaba": "2021.0.6.2", "sentinel": "1.8.6"},
+    3: {"boot": "3.5.16", "cloud": "2025.0.0", "alibaba": "2025.0.0.0", "sentinel": "1.8.9"},
     4: {"boot": "4.2.0", "cloud": "2026.0.0"},
 }
 READINESS = "/actuator/health/readiness"
@@ -42,13 +43,16 @@ def java_of(release):
     return directory / "java" if directory else unavailable(f"needs Java {release}, or micromamba")
 
 
+def versions(boot):
+    return [f"-D{name}={version}" for name, version in RELEASES[boot].items()]
+
+
 def libraries(boot, *profiles):
     """A directory with the jars that these profiles of dependencies/pom.xml bring."""
 
     def build(source, out):
-        versions = [f"-D{name}={version}" for name, version in RELEASES[boot].items()]
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={out}"]
-        maven(source, *versions, f"-P{','.join(profiles)}", *goal)
+        maven(source, *versions(boot), f"-P{','.join(profiles)}", *goal)
 
     name = "-".join(["spring", *RELEASES[boot].values(), *profiles])
     return cached(name, SAMPLES / "dependencies", build)
@@ -87,12 +91,41 @@ def eureka_server():
     return app("EurekaServer", "eureka-server")
 
 
+class FatJar(NamedTuple):
+    path: Path
+
+    def command(self, *options, java=None):
+        return [java or jdk("java"), *QUICK, *options, "-jar", self.path]
+
+
+def fat_jar(sample, path):
+    """A Boot 3 sample as Boot's plugin packs it, to be run in Boot's own class loader."""
+
+    def fetch(source, out):
+        loader = f"org.springframework.boot:spring-boot-loader:{RELEASES[3]['boot']}"
+        goal = ["dependency:copy", f"-Dartifact={loader}", f"-DoutputDirectory={out}"]
+        maven(source, *versions(3), *goal)
+
+    (loader,) = cached(
+        f"boot-loader-{RELEASES[3]['boot']}", SAMPLES / "dependencies", fetch
+    ).iterdir()
+    manifest = "Main-Class: org.springframework.boot.loader.launch.JarLauncher\n"
+    with ZipFile(path, "w") as fat, ZipFile(loader) as classes:
+        fat.writestr("META-INF/MANIFEST.MF", f"{manifest}Start-Class: {sample.main}\n")
+        for name in classes.namelist():
+            if name != "META-INF/MANIFEST.MF":
+                fat.writestr(name, classes.read(name))
+        for jar in sample.directory.iterdir():
+            fat.write(jar, f"BOOT-INF/lib/{jar.name}")
+    return FatJar(path)
+
+
 def launch(run, sample, properties=(), env=(), options=(), java=None):
     """Start a sample on loopback with the tests' `run` fixture. It is not ready yet."""
-    port, directory = free_port(), run.new_directory()
+    directory = run.new_directory()
     settings = {
         "server.address": "127.0.0.1",
-        "server.port": port,
+        "server.port": free_port(),
         "spring.application.name": "service",
         "spring.main.banner-mode": "off",
         "spring.cloud.client.hostname": "127.0.0.1",
@@ -103,7 +136,7 @@ def launch(run, sample, properties=(), env=(), options=(), java=None):
     homes = [f"-Duser.home={directory}", f"-Djava.io.tmpdir={directory}"]
     command = sample.command(*homes, *options, java=java)
     command += [f"--{name}={value}" for name, value in settings.items()]
-    return run(command, port, directory=directory, env=dict(env), cwd=directory)
+    return run(command, settings["server.port"], directory=directory, env=dict(env), cwd=directory)
 
 
 def ready(process):

@@ -154,6 +154,18 @@
           <groupId>com.alibaba.cloud</groupId>
           <artifactId>spring-cloud-starter-alibaba-sentinel</artifactId>
           <version>${alibaba}</version>
+          <exclusions>
+            <!-- The dashboard's command port, which listens on every address. -->
+            <exclusion>
+              <groupId>com.alibaba.csp</groupId>
+              <artifactId>sentinel-transport-simple-http</artifactId>
+            </exclusion>
+          </exclusions>
+        </dependency>
+        <dependency>
+          <groupId>com.alibaba.csp</groupId>
+          <artifactId>sentinel-transport-common</artifactId>
+          <version>${sentinel}</version>
         </dependency>
       </dependencies>
     </profile>

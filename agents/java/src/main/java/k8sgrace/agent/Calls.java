@@ -22,7 +22,7 @@ public final class Calls {
 
   public static void tomcatResponds(Object processor) {
     if (Watcher.leaving) {
-      Task.attempt("retire Tomcat's connections", () -> Tomcat.retire(processor));
+      retire(TOMCAT, () -> Tomcat.retire(processor));
     }
   }
 
@@ -36,7 +36,7 @@ public final class Calls {
 
   public static void nettyWrites(Object message) {
     if (Watcher.leaving) {
-      Task.attempt("retire Netty's connections", () -> Netty.retire(message));
+      retire(NETTY, () -> Netty.retire(message));
     }
   }
 
@@ -50,7 +50,7 @@ public final class Calls {
 
   public static void jettyResponds(Object generator, Object response) {
     if (Watcher.leaving) {
-      Task.attempt("retire Jetty's connections", () -> Jetty.retire(generator, response));
+      retire(JETTY, () -> Jetty.retire(generator, response));
     }
   }
 
@@ -87,6 +87,12 @@ public final class Calls {
   public static void sentinelEnters(Object context, Object resource) throws Exception {
     if (Watcher.draining) {
       Sentinel.refuseInbound(context, resource);
+    }
+  }
+
+  private static void retire(Server server, Task task) {
+    if (!Task.attempt("retire " + server.name() + "'s connections", task)) {
+      Watcher.impaired = true;
     }
   }
 }

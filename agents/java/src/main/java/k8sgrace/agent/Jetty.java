@@ -48,7 +48,8 @@ final class Jetty implements Server {
   // An upgrade gives the end point another connection.
   private static boolean speaksHttp1(Object connection) throws Exception {
     Object endPoint = Reflect.get(connection, "getEndPoint");
-    return Reflect.is(endPoint, "isOpen") && connection.equals(Reflect.get(endPoint, "getConnection"));
+    return Reflect.is(endPoint, "isOpen")
+        && connection.equals(Reflect.get(endPoint, "getConnection"));
   }
 
   // The parser is reset, or closed, only when the response is complete.

@@ -10,10 +10,13 @@ final class Point {
   }
 
   final Place place;
+
   /** The method's name, and how its descriptor begins: later arguments vary by version. */
   final String method;
+
   /** The name of a method of {@link Calls}. */
   final String call;
+
   /** What it is passed: 0 is this, 1 the first argument. All must be objects. */
   final int[] locals;
 

@@ -69,8 +69,10 @@ final class Registrations {
         "leave " + kind.title,
         registry.getClass().getClassLoader(),
         () -> {
+          long pause = 500;
           while (!Task.attempt("leave " + kind.title + " yet, and will try again", deregister)) {
-            Thread.sleep(1000);
+            Thread.sleep(pause);
+            pause = Math.min(2 * pause, 5000); // The app's client logs each failure at length.
           }
           Log.line("left " + kind.title);
         });

@@ -40,6 +40,7 @@ enum Registry {
   ZOOKEEPER("ZooKeeper", 35);
 
   final String title;
+
   /** How many seconds callers with default settings go on using an instance that has left. */
   final int lag;
 

@@ -38,6 +38,7 @@ final class Sentinel {
             Thread.currentThread().getContextClassLoader());
     Object servlet = holder == null ? null : Reflect.get(holder, "getRequestAttributes");
     return servlet != null
-        && !"REQUEST".equals(String.valueOf(Reflect.get(servlet, "getRequest", "getDispatcherType")));
+        && !"REQUEST"
+            .equals(String.valueOf(Reflect.get(servlet, "getRequest", "getDispatcherType")));
   }
 }

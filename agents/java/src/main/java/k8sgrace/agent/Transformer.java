@@ -26,8 +26,7 @@ final class Transformer implements ClassFileTransformer {
     add(
         "reactor/netty/http/server/HttpTrafficHandler",
         new Point(ENTRY, "handlerAdded(L", "nettyConnected", 1),
-        new Point(
-            ENTRY, "write(Lio/netty/channel/ChannelHandlerContext;Ljava/", "nettyWrites", 2));
+        new Point(ENTRY, "write(Lio/netty/channel/ChannelHandlerContext;Ljava/", "nettyWrites", 2));
 
     add(
         "org/eclipse/jetty/server/HttpConnectionFactory",
@@ -76,11 +75,13 @@ final class Transformer implements ClassFileTransformer {
     }
     try {
       // Under OSGi and its like, the added call would throw NoClassDefFoundError in the app.
-      if (Class.forName(Calls.class.getName(), false, loader) != Calls.class) {
-        throw new ClassNotFoundException("its class loader has another copy of the agent");
+      if (!Calls.class.equals(Reflect.optional(Calls.class.getName(), loader))) {
+        Log.once("a class loader of this app cannot see the agent; its classes stay as they were");
+        return null;
       }
       return Injector.inject(bytes, inClass);
     } catch (Throwable error) {
+      Watcher.impaired = true;
       Log.failed("adapt " + name.replace('/', '.') + ", which is left as it was", error);
       return null;
     }

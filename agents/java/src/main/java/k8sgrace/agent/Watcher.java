@@ -14,6 +14,9 @@ final class Watcher {
   static volatile boolean leaving;
   static volatile boolean draining;
 
+  /** Responses may not be retiring their connections, so one that looks unused may be in use. */
+  static volatile boolean impaired;
+
   private static final AtomicBoolean STARTED = new AtomicBoolean();
   private static final Set<Server> SERVERS = new CopyOnWriteArraySet<>();
 
@@ -100,6 +103,9 @@ final class Watcher {
    * next request would meet Sentinel's gate. A newer one is about to send its first, so it stays.
    */
   private void closeIdleConnections() {
+    if (impaired) {
+      return;
+    }
     openAtLeaving.forEach(
         (server, connections) -> {
           for (Object connection : connections) {
