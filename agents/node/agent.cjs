@@ -2,13 +2,30 @@
 // An error that left this file would stop the app, so its syntax is that of any Node.
 "use strict";
 
+/** @param {unknown} cause */
+function sayOff(cause) {
+  console.error("k8s-grace: the agent is off: " + String(cause).split("\n")[0]);
+}
+
+// Only a process that serves says so: a probe or a tool must print nothing.
+function sayTooOldOnListen() {
+  var server = require("net").Server.prototype;
+  var listen = server.listen;
+  var said = false;
+  server.listen = function () {
+    if (!said) sayOff("it needs Node 18 or later");
+    said = true;
+    return Reflect.apply(listen, this, arguments);
+  };
+}
+
 var directory = process.env.K8S_GRACE_AGENT_DIR;
 
 if (directory) {
   try {
-    if (parseInt(process.versions.node, 10) < 18) throw new Error("it needs Node 18 or later");
-    require("./start.cjs").start(directory);
+    if (parseInt(process.versions.node, 10) < 18) sayTooOldOnListen();
+    else require("./start.cjs").start(directory);
   } catch (error) {
-    console.error("k8s-grace: the agent is off: " + String(error).split("\n")[0]);
+    sayOff(error);
   }
 }

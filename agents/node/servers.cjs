@@ -13,13 +13,15 @@ const TO_ARRIVE_MS = 250;
 /**
  * A socket with what Node's HTTP server adds. A WebSocket and an HTTP/2 session have no parser.
  * @typedef {import("node:net").Socket & {
- *   parser?: { duration(): number } | null,
+ *   parser?: object | null,
  *   _httpMessage?: http.ServerResponse | null,
  * }} Connection
  */
 
-/** @type {Map<Connection, number | undefined>} Each open connection, and since when it is idle. */
-const connections = new Map();
+/** @type {Set<Connection>} */
+const connections = new Set();
+/** @type {WeakMap<Connection, { since: number, bytesRead: number }>} */
+const idle = new WeakMap();
 const noticed = new WeakSet();
 let watching = false;
 
@@ -51,7 +53,7 @@ function connectionEvent(server) {
 
 /** @param {Connection} socket */
 function remember(socket) {
-  connections.set(socket, undefined);
+  connections.add(socket);
   socket.on("close", forget);
 }
 
@@ -69,15 +71,26 @@ function sweep({ state, seconds }) {
   if (seconds * 1000 > TO_ARRIVE_MS) return true;
   const now = performance.now();
   let busy = false;
-  for (const [socket, idleSince = now] of connections) {
+  for (const socket of connections) {
     if (!socket.parser || socket.destroyed) continue;
-    const receiving = socket.bytesRead > 0 && socket.parser.duration() > 0;
-    const idle = !receiving && !socket._httpMessage && socket.writableLength === 0;
-    connections.set(socket, idle ? idleSince : undefined);
-    if (idle && state !== "leaving" && now - idleSince >= TO_ARRIVE_MS) socket.destroy();
+    if (idleFor(socket, now) >= TO_ARRIVE_MS && state !== "leaving") socket.destroy();
     else busy = true;
   }
   return busy;
+}
+
+/**
+ * @param {Connection} socket
+ * @param {number} now
+ */
+function idleFor(socket, now) {
+  const { bytesRead } = socket;
+  const seen = idle.get(socket);
+  const answering = socket._httpMessage || socket.writableLength > 0;
+  if (answering) idle.delete(socket);
+  else if (seen?.bytesRead === bytesRead) return now - seen.since;
+  else idle.set(socket, { since: now, bytesRead });
+  return 0;
 }
 
 module.exports = { notice };

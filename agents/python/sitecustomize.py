@@ -8,6 +8,28 @@ import os
 import sys
 
 
+def _say_off(cause):
+    # type: (str) -> None
+    try:  # noqa: SIM105
+        os.write(2, ("k8s-grace: the agent is off: " + cause + "\n").encode())
+    except OSError:
+        pass
+
+
+class _TooOld:
+    """Finds no module. It only keeps the news from processes that import no server."""
+
+    said = False
+
+    def find_module(self, name, path=None, target=None):
+        # type: (str, object, object) -> None
+        if name in ("gunicorn", "uvicorn") and not self.said:
+            self.said = True
+            _say_off("it needs Python 3.9 or later")
+
+    find_spec = find_module
+
+
 def _start_agent():
     # type: () -> None
     directory = os.environ.get("K8S_GRACE_AGENT_DIR")
@@ -15,13 +37,13 @@ def _start_agent():
         return
     try:
         if sys.hexversion < 0x03090000:
+            sys.meta_path.insert(0, _TooOld())  # type: ignore[arg-type]
             return
         import _k8s_grace_agent
 
         _k8s_grace_agent.start(directory)
     except Exception as error:
-        if sys.stderr:
-            sys.stderr.write("k8s-grace: the agent is off: " + repr(error) + "\n")
+        _say_off(repr(error))
 
 
 def _leave_path():

@@ -1,5 +1,8 @@
+from contextlib import ExitStack
+
 import pytest
 
+from agents.samples import Pod
 from drain.conftest import _no_settings_from_outside, run  # noqa: F401
 
 
@@ -11,3 +14,9 @@ def leave(run):  # noqa: F811
         return run(volume.hook_command(delay, drain), env=volume.env | env)
 
     return leave
+
+
+@pytest.fixture
+def new_pod(run):  # noqa: F811
+    with ExitStack() as resources:
+        yield lambda runtime: Pod(run, runtime, resources)

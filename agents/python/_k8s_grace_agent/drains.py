@@ -5,6 +5,7 @@ from __future__ import annotations
 import asyncio
 import functools
 import weakref
+from time import monotonic
 from typing import Any
 
 from .log import Guard
@@ -30,14 +31,19 @@ class Endings:
     """The shutting down of the Drains that run on one event loop."""
 
     def __init__(self) -> None:
-        self._tasks: dict[Any, asyncio.Task[None]] = {}
+        self._began: float | None = None
+        self._tasks: dict[tuple[Any, bool], asyncio.Task[None]] = {}
 
     def follow(self, order: Order) -> bool:
-        loop = asyncio.get_running_loop()
+        loop, now = asyncio.get_running_loop(), monotonic()
+        self._began = self._began or now
         for drain, own_delay in list(_own_delays.items()):
+            # Told again when the delay ends: a worker that joined late has restarted its clock.
+            call = (drain, order.state == "leaving")
             # One that serves nothing has no life, and shut_down would give it one.
-            if drain not in self._tasks and drain._life and drain._life.loop is loop:
-                self._tasks[drain] = loop.create_task(_end(drain, max(order.seconds, own_delay)))
+            if call not in self._tasks and drain._life and drain._life.loop is loop:
+                delay = max(order.seconds, self._began + own_delay - now)
+                self._tasks[call] = loop.create_task(_end(drain, delay))
         return not all(task.done() for task in self._tasks.values())
 
 

@@ -3,12 +3,12 @@
 from __future__ import annotations
 
 import functools
-import select
 import socket
 import sys
 import weakref
 from collections.abc import Callable
 from contextlib import suppress
+from select import select
 from typing import Any
 
 from . import orders
@@ -141,7 +141,7 @@ def _is_websocket(request: Any) -> bool:
 def _has_backlog(listeners: list[Any]) -> bool:
     """Whether a connection waits to be accepted, as it does behind a busy sync worker."""
     try:
-        return bool(select.select(listeners, [], [], 0)[0])
+        return bool(select(listeners, [], [], 0)[0])
     except (OSError, TypeError, ValueError):  # The worker is exiting, and has closed them.
         return False
 

@@ -14,7 +14,6 @@ from .log import Guard
 TYPE_CHECKING = False  # Importing typing would cost more than the rest of the agent's start.
 if TYPE_CHECKING:
     from importlib.machinery import ModuleSpec
-    from types import ModuleType
     from typing import Any
 
 
@@ -28,15 +27,14 @@ class _Finder:
         self._patchers, self._directory = patchers, directory
         self._finding: set[tuple[int, str]] = set()
 
-    def find_spec(self, name: str, path: object = None, target: object = None) -> ModuleSpec | None:
+    def find_spec(self, name: str, path: Any = None, target: Any = None) -> ModuleSpec | None:
         if name not in self._patchers or (search := (get_ident(), name)) in self._finding:
             return None
-        from importlib.util import find_spec
-
-        # The search starts again from the top, so that other agents' finders have their turn.
+        # Other agents' finders have their turn, and may start the search again from the top.
         self._finding.add(search)
         try:
-            spec = find_spec(name) if name not in sys.modules else None
+            finders = [finder for finder in sys.meta_path if hasattr(finder, "find_spec")]
+            spec = next(filter(None, (f.find_spec(name, path, target) for f in finders)), None)
         finally:
             self._finding.discard(search)
         if spec and hasattr(spec.loader, "exec_module"):
@@ -52,8 +50,8 @@ class _Loader:
     def __getattr__(self, name: str) -> Any:
         return getattr(object.__getattribute__(self, "_theirs"), name)
 
-    def exec_module(self, module: ModuleType) -> None:
-        if module.__spec__ and module.__spec__.loader is module.__loader__ is self:  # type: ignore[comparison-overlap]
+    def exec_module(self, module: Any) -> None:
+        if module.__spec__.loader is self:
             module.__spec__.loader = module.__loader__ = self._theirs
         self._theirs.exec_module(module)
         with Guard():

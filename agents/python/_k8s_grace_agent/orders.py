@@ -42,11 +42,12 @@ def _watch(directory: str, left_over: str, followers: list[Callable[[Order], boo
     with Guard():
         while (text := _read(directory)) in ("", left_over):
             sleep(_WHILE_SERVING)
-        open(busy_file, "wb").close()
         said, holding = "", True
         while True:
             order = _parse(text)
             busy = [follow(order) for follow in followers]
+            if not said:
+                open(busy_file, "wb").close()
             if order.state != said:
                 _say_once(directory, order)
                 said = order.state
