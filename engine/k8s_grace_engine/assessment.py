@@ -10,7 +10,7 @@ from .budget import Budget, grace_limit, is_self_draining, needed_grace, plan, p
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
 from .settings import Settings, for_pod
-from .traffic import Traffic, injection_choice, judge
+from .traffic import Traffic, injection_choice, traffic_to
 from .workload import Container, Pod, Workload
 
 # Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
@@ -44,7 +44,7 @@ def assess(workload: Workload, settings: Settings, inventory: Inventory = EMPTY)
     refused: dict[str, str] = {}
     if workload.pod.annotations:
         settings, refused = for_pod(settings, workload.pod.annotations)
-    traffic = judge(workload, settings, inventory.services(workload))
+    traffic = traffic_to(workload, settings, inventory.services(workload))
     budget = plan(workload.pod, traffic, settings)
     return Assessment(workload, settings, refused, traffic, budget, inventory)
 

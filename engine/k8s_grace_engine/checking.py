@@ -17,7 +17,7 @@ from .workload import Workload
 def examine(
     workload: Workload, settings: Settings, inventory: Inventory = EMPTY, injected: bool = False
 ) -> Assessment:
-    """With `injected`, the workload is judged as the webhook will leave its Pods.
+    """With `injected`, the workload is assessed as the webhook will leave its Pods.
 
     So is one that asks for an agent, since only the webhook can give it one.
     """
@@ -36,24 +36,32 @@ def check(subject: Assessment, rules: Collection[str] = DEFAULT_RULES) -> Iterat
                 yield finding._replace(rule=name, severity=finding.severity or rule.severity)
 
 
+def sleep_requests(subject: Assessment) -> list[Finding]:
+    """For each container, the finding that would ask for a sleep in it, with no words."""
+    asks = [("missing-prestop", app) for app in subject.traffic.apps]
+    asks += [("sidecar-stops-first", companion) for companion in subject.traffic.companions]
+    return [
+        Finding("", Pointer(container.path, ""), "", container.name, rule=rule)
+        for rule, container in asks
+    ]
+
+
 def mend(
     subject: Assessment, findings: Iterable[Finding], is_muted: Callable[[Finding], bool]
 ) -> list[Edit]:
     """The edits that cure the fixable ones among `findings`.
 
-    They are the webhook's edits, except that a container gets no sleep if the finding that would
-    ask for one is muted.
+    They are the webhook's edits, except that a container gets no sleep if its entry in
+    `sleep_requests` is muted.
     """
     needs = [finding.needs_grace for finding in findings if finding.fixable]
     if not needs:
         return []
-    asks = [("missing-prestop", app) for app in subject.traffic.apps]
-    asks += [("sidecar-stops-first", companion) for companion in subject.traffic.companions]
     spared = {
-        container.path
-        for rule, container in asks
-        if ignored_by_annotation(subject.workload, rule, container.name)
-        or is_muted(Finding("", Pointer(container.path, ""), "", container.name, rule=rule))
+        request.at.path
+        for request in sleep_requests(subject)
+        if ignored_by_annotation(subject.workload, request.rule, request.container)
+        or is_muted(request)
     }
     budget = plan(subject.pod, subject.traffic, subject.settings, spared)
     budget = budget._replace(grace=max([budget.grace or 0, *needs]))

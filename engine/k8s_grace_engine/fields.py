@@ -124,9 +124,9 @@ class Fields:
         for key in mapping:
             if key in expected.known:
                 continue
-            if home := expected.elsewhere.get(key):
+            if proper := expected.elsewhere.get(key):
                 message = f"{key} is not a field of {expected.name}: it is refused, or dropped"
-                self.fault((*path, key), message, f"move it to {home}", key)
+                self.fault((*path, key), message, f"move it to {proper}", key)
             elif meant := _meant(key[:80], expected.read):
                 message = (
                     f"{shown(key)} is not a field of {expected.name}: it is refused, or dropped"

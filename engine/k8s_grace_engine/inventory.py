@@ -8,6 +8,7 @@ from typing import Generic, NamedTuple, TypeVar
 
 from .fields import Object, dig, dig_list, dig_text, dig_texts, whole
 from .layouts import group_of
+from .ports import is_side_port
 from .workload import Pod, Workload, share_of
 
 AWS = "aws"
@@ -247,7 +248,6 @@ def _choice_of_services(services: list[Service]) -> _Choice[Service]:
     """Where there are dozens, a Pod gets only the Services and ports that can make a difference."""
     if sum(1 + len(service.ports) for service in services) <= 4 * _ENOUGH:
         return lambda pod: services
-    from .traffic import is_side_port  # which imports this module
 
     # By a Service's traits and whether its port is for metrics, then by target: where both stand.
     routes: dict[tuple[object, bool], dict[object, list[tuple[int, int]]]] = defaultdict(dict)

@@ -1,23 +1,18 @@
-"""Who takes traffic: the one judgement behind both the linter and the webhook."""
+"""Who takes traffic: the one decision behind both the linter and the webhook."""
 
 import re
 from collections.abc import Set
-from functools import lru_cache
 from typing import Literal, NamedTuple
 
 from .fields import Path
 from .inventory import Service
 from .pods import MIRROR
+from .ports import is_side_port
 from .runtimes import asks_for_agent
 from .settings import PREFIX, Settings
 from .workload import Container, Port, Workload
 
 INJECT = PREFIX + "inject"
-
-_SIDE_WORDS = re.compile(
-    r"(c|http)?metrics?|prom|prometheus|exporter|monitoring|telemetry|stats|pprof|profiling"
-    r"|health(z|checks?|port|probe)?|liveness|livez|readiness|readyz?|probes?"
-)
 
 
 class Traffic(NamedTuple):
@@ -28,13 +23,6 @@ class Traffic(NamedTuple):
     companions: tuple[Container, ...]
     services: tuple[Service, ...]  # those that send it traffic
     served: bool  # a port or a Service shows that something calls it
-
-
-@lru_cache(maxsize=1024)
-def is_side_port(name: str) -> bool:
-    """Whether a port's name says plainly that it is for metrics or health."""
-    words = re.findall(r"[a-z]+", name.lower())
-    return any(map(_SIDE_WORDS.fullmatch, words)) and not {"api", "web", "ui"}.intersection(words)
 
 
 def is_exporter(container: Container) -> bool:
@@ -48,7 +36,7 @@ def injection_choice(workload: Workload) -> str:
     return next((choice for choice in ("false", "true") if choice in map(str.lower, said)), "")
 
 
-def judge(workload: Workload, settings: Settings, services: list[Service]) -> Traffic:
+def traffic_to(workload: Workload, settings: Settings, services: list[Service]) -> Traffic:
     containers = workload.pod.containers
     # A Pod of nothing but proxies is a gateway: there the proxy is the app.
     own = [item for item in containers if item.name not in settings.proxies] or list(containers)

@@ -3,46 +3,14 @@
 import re
 from collections.abc import Sequence
 from math import inf
-from typing import NamedTuple
 
 from ..spelling import shown
-from .effect import OPAQUE, UNKNOWN, Effect, Environment, Event, Fuel, Problem, Status, broken
+from .argv import SHELLS, Invocation, base_name, invocation, is_shell
+from .effect import OPAQUE, UNKNOWN, Effect, Environment, Event, Fuel, Mistake, Status, broken
 from .tools import effect_of, seconds_in
 
-SHELLS = frozenset({"sh", "bash", "ash", "dash", "zsh", "ksh"})
-LONG_OPTIONS = {"errexit": "e", "nounset": "u", "noexec": "n", "pipefail": "|"}
 _WRAPPERS = frozenset({"busybox", "env", "nohup", "nice", "time", "tini", "dumb-init"})
 _ONE_PLAIN_COMMAND = re.compile(r"\s*(?:/[\w/]*/)?sleep( +[\w.]+)+\s*")
-
-
-def base_name(program: str) -> str:
-    return program.replace("\\", "/").rpartition("/")[2].removesuffix(".exe")
-
-
-def is_shell(program: str) -> bool:
-    return base_name(program) in SHELLS
-
-
-class Invocation(NamedTuple):
-    """A shell's command line, taken apart."""
-
-    shell: str
-    options: str  # the letters, with those of LONG_OPTIONS for `-o name`
-    operands: Sequence[str]  # with -c: the script, then $0, $1...
-
-
-def invocation(argv: Sequence[str]) -> Invocation:
-    options, rest = "", list(argv[1:])
-    while rest and re.fullmatch(r"[-+][-a-zA-Z]*", rest[0]):
-        word = rest.pop(0)
-        if word in ("-", "--"):
-            break
-        if word[0] == "-" and word[1:2] != "-":
-            options += word[1:]
-        if word[1:2] != "-" and "o" in word.lower() and rest:
-            letter = LONG_OPTIONS.get(rest.pop(0), "")
-            options += letter if word[0] == "-" else ""
-    return Invocation(base_name(argv[0]), options, rest)
 
 
 def run(argv: Sequence[str], environment: Environment, fuel: Fuel) -> Effect:
@@ -139,12 +107,12 @@ def _shell(call: Invocation, environment: Environment, fuel: Fuel) -> Effect:
     elif call.shell in ("zsh", "ksh"):
         return OPAQUE  # they split words by rules of their own
     else:
-        from .shell.script import read_script
+        from .shell import read_script  # its parser is slow to load
 
-        effect = read_script(script, call, environment, fuel)
+        effect = read_script(script, call, environment, fuel, run)
     if lost := _lost_operands(script, call.operands[1:]):
         message = f"{call.shell} -c runs only {shown(script)}, and ignores {shown(lost)}"
-        return effect._replace(problem=Problem(message, advice))
+        return effect._replace(problem=Mistake(message, advice))
     return effect
 
 

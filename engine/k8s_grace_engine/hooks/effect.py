@@ -35,7 +35,7 @@ class Event(NamedTuple):
     detail: str = ""
 
 
-class Problem(NamedTuple):
+class Mistake(NamedTuple):
     message: str
     advice: str
 
@@ -46,7 +46,7 @@ class Effect(NamedTuple):
     status: Status = Status.ACTS
     events: tuple[Event, ...] = ()
     endless: bool = False
-    problem: Problem | None = None
+    problem: Mistake | None = None
 
 
 OPAQUE = Effect(0, inf, Status.ASKS, (Event("opaque"),))
@@ -59,10 +59,10 @@ def waiting(seconds: float) -> Effect:
 
 
 def broken(message: str, advice: str, most: float = 0) -> Effect:
-    return Effect(0, most, Status.FAILS, problem=Problem(message, advice))
+    return Effect(0, most, Status.FAILS, problem=Mistake(message, advice))
 
 
-class Unreadable(Exception):
+class TooComplex(Exception):
     """The hook is past what we can, or will, work out."""
 
 
@@ -75,4 +75,4 @@ class Fuel:
     def burn(self, steps: int = 1) -> None:
         self.steps -= steps
         if self.steps < 0:
-            raise Unreadable
+            raise TooComplex

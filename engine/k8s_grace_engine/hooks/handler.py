@@ -7,7 +7,8 @@ from math import inf
 from ..fields import Fields, Object, Path, is_placeholder, shape
 from ..spelling import shown
 from .agent import agent_hook, read_agent_command
-from .commands import base_name, is_shell, run
+from .argv import base_name, is_shell
+from .commands import run
 from .effect import (
     MAX_HOOK_CHARACTERS,
     OPAQUE,
@@ -15,7 +16,7 @@ from .effect import (
     Effect,
     Environment,
     Fuel,
-    Unreadable,
+    TooComplex,
     broken,
 )
 from .hook import Deregistration, Hook, Kind
@@ -113,7 +114,7 @@ def _command(
         effect = _needs_a_shell(command, environment) or run(
             _words(command), environment, Fuel(steps)
         )
-    except (Unreadable, RecursionError):
+    except (TooComplex, RecursionError):
         effect = OPAQUE
     return _summary(effect, command)
 

@@ -52,14 +52,19 @@ def _rule(module: ModuleType, severity: Severity, traffic: bool, fixable: bool =
     return Rule(name, severity, traffic, fixable, (module.__doc__ or "").strip(), module.check)
 
 
-RULES = {
+def _invalid_fields(subject: Assessment) -> Iterable[Finding]:
+    """An annotation may name any rule, so this one needs the list that it is in."""
+    return invalid_field.check(subject, RULES)
+
+
+RULES: dict[str, Rule] = {
     rule.name: rule
     for rule in (
         _rule(missing_prestop, "error", traffic=True, fixable=True),
         _rule(prestop_exceeds_grace, "error", traffic=False, fixable=True),
         _rule(missing_readiness_probe, "error", traffic=True),
         _rule(broken_prestop, "error", traffic=False),
-        _rule(invalid_field, "error", traffic=False),
+        _rule(invalid_field, "error", traffic=False)._replace(check=_invalid_fields),
         _rule(short_drain, "warning", traffic=True, fixable=True),
         _rule(short_prestop, "warning", traffic=True),
         _rule(unbounded_prestop, "warning", traffic=False),

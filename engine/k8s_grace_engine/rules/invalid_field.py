@@ -23,17 +23,15 @@ containers:
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Collection, Iterator
 
 from ..annotations import annotation_faults
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
 
 
-def check(subject: Assessment) -> Iterator[Finding]:
-    from . import RULES  # this module is one of them
-
-    faults = {fault.path: fault for fault in annotation_faults(subject, RULES)}
+def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
+    faults = {fault.path: fault for fault in annotation_faults(subject, rules)}
     faults |= {fault.path: fault for fault in subject.workload.faults}
     for fault in faults.values():
         yield Finding(fault.message, Pointer(fault.path, ""), fault.help, fault.container)

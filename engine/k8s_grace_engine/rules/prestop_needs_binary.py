@@ -6,7 +6,7 @@ A distroless image has no shell and no `sleep`, and nor do most Windows images. 
 and SIGTERM follows at once. The native sleep needs nothing in the image, but an API server below
 1.30 drops the field and then refuses the Pod: give `--kube-version` to have that checked.
 
-The image is judged by its name alone.
+Only the image's name is looked at.
 
 ## Bad
 
@@ -37,7 +37,7 @@ from math import ceil
 
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
-from ..hooks.commands import base_name, is_shell
+from ..hooks.argv import base_name, is_shell
 from ..hooks.hook import Hook
 from ..platforms import bare_image
 

@@ -31,7 +31,7 @@ from collections.abc import Iterator
 
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
-from ..hooks.commands import invocation, is_shell
+from ..hooks.argv import invocation, is_shell
 from ..workload import Container
 
 
@@ -59,7 +59,7 @@ def _swallows(app: Container) -> bool:
     if script.lstrip().startswith("exec "):
         return False  # the usual case, for which the parser need not be loaded
 
-    from ..hooks.shell.entrypoint import read_entrypoint
+    from ..hooks.shell import read_entrypoint
 
     entrypoint = read_entrypoint(script)
     if entrypoint is None:

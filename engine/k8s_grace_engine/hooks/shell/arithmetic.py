@@ -105,6 +105,6 @@ def decide(words: Sequence[str]) -> bool | None:
         case ["-z" | "-n" as sign, word]:
             return bool(word) == (sign == "-n")
         case ["!", *rest] if rest and len(rest) < 4:
-            verdict = decide(rest)
-            return None if verdict is None else not verdict
+            holds = decide(rest)
+            return None if holds is None else not holds
     return None

@@ -3,8 +3,8 @@
 import re
 from math import inf
 
-from ..commands import LONG_OPTIONS
-from ..effect import JOB_PID, UNKNOWN, Status, Unreadable
+from ..argv import LONG_OPTIONS
+from ..effect import JOB_PID, UNKNOWN, Status, TooComplex
 from .flow import Ending, Flow, Moment, ending_with
 from .words import OPEN
 
@@ -20,7 +20,7 @@ def builtin(argv: list[str], moment: Moment) -> Flow | None:
         return {ok: moment, failed: moment}
     if name in ("break", "continue"):
         if arguments not in ([], ["1"]):
-            raise Unreadable
+            raise TooComplex
         return {"break" if name == "break" else "continue": moment}
     if name == "set":
         return {"ok": _set(arguments, moment)}
@@ -56,7 +56,7 @@ def _set(arguments: list[str], moment: Moment) -> Moment:
         if "o" in letters and rest:
             letters.append(LONG_OPTIONS.get(rest.pop(0), "o"))
         if "n" in letters:
-            raise Unreadable
+            raise TooComplex
         moment = moment.assigning({f"-{letter}": "on" if sign == "-" else "" for letter in letters})
     return _forget_parameters(moment) if rest else moment
 

@@ -6,7 +6,7 @@ from typing import Protocol
 
 from tree_sitter import Node
 
-from ..effect import Status, Unreadable
+from ..effect import Status, TooComplex
 from .flow import Context, Flow, Moment, absorb, add, ending_with, take
 from .loops import for_loop, for_values, while_loop
 from .simple import Leaves
@@ -48,7 +48,7 @@ def _case(reader: Reader, node: Node, words: Expansion, context: Context) -> Flo
     flow: Flow = {}
     for item in (child for child in node.children if child.type == "case_item"):
         if item.child_by_field_name("fallthrough"):
-            raise Unreadable
+            raise TooComplex
         patterns = item.children_by_field_name("value")
         body = [child for child in item.children if child not in patterns]
         absorb(flow, reader.block(body, words.moment, context))
@@ -108,7 +108,7 @@ def _calculate(reader: Reader, source: str, moment: Moment) -> Flow:
 def _counting_for(reader: Reader, node: Node, words: Expansion, context: Context) -> Flow:
     header = re.match(r"for\s*\(\(([^;]*);([^;]*);([^;()]*)\)\)", text(node))
     if not header:
-        raise Unreadable
+        raise TooComplex
     first, condition, step = map(str.strip, header.groups())
     words.calculate(first)
     return _conditional(

@@ -3,8 +3,8 @@
 from functools import lru_cache
 from typing import NamedTuple
 
-from ..commands import base_name
-from ..effect import OPAQUE, UNKNOWN, Unreadable
+from ..argv import base_name
+from ..effect import OPAQUE, UNKNOWN, TooComplex
 from ..tools import effect_of
 from .syntax import BadSyntax, and_or_list, descendants, parse, statements, text
 
@@ -21,7 +21,7 @@ def read_entrypoint(script: str) -> Entrypoint | None:
     """None when it cannot be read, execs, may set a trap, or runs no app."""
     try:
         root = parse(script)
-    except (BadSyntax, Unreadable):
+    except (BadSyntax, TooComplex):
         return None
     names = [text(node) for node in descendants(root) if node.type == "command_name"]
     if _TAKE_OVER.intersection(names) or not any(map(_may_be_the_app, names)):

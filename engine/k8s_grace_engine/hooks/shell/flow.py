@@ -96,5 +96,5 @@ def status_of(flow: Flow) -> Status:
     return Status.FAILS if all(failures) else Status.ASKS
 
 
-def verdict_status(verdict: bool | None) -> Status:
-    return Status.ASKS if verdict is None else Status.SUCCEEDS if verdict else Status.FAILS
+def status_of_test(holds: bool | None) -> Status:
+    return Status.ASKS if holds is None else Status.SUCCEEDS if holds else Status.FAILS

@@ -9,11 +9,11 @@ from math import inf
 
 from tree_sitter import Node
 
-from ..commands import Invocation
-from ..effect import OPAQUE, UNKNOWN, Effect, Environment, Fuel, Status, Unreadable, broken
+from ..argv import Invocation
+from ..effect import OPAQUE, UNKNOWN, Effect, Environment, Fuel, Status, TooComplex, broken
 from .control import CONSTRUCTS
 from .flow import Context, Flow, Moment, absorb, add, ending_with, status_of, take
-from .simple import Leaves
+from .simple import Leaves, RunProgram
 from .syntax import (
     BadSyntax,
     Pipeline,
@@ -28,13 +28,15 @@ from .syntax import (
 from .words import OPEN, Expansion
 
 
-def read_script(script: str, call: Invocation, environment: Environment, fuel: Fuel) -> Effect:
+def read_script(
+    script: str, call: Invocation, environment: Environment, fuel: Fuel, run_program: RunProgram
+) -> Effect:
     fuel.burn(len(script) // 4)
     try:
         root = parse(script)
     except BadSyntax as error:
         return broken(f"the shell cannot parse it: {error}", "check it with sh -n", inf)
-    except Unreadable:
+    except TooComplex:
         return OPAQUE
 
     variables = {
@@ -43,7 +45,7 @@ def read_script(script: str, call: Invocation, environment: Environment, fuel: F
         **{f"-{letter}": "on" for letter in call.options},
         **({OPEN: UNKNOWN} if environment.open else {}),
     }
-    reader = _Reader(script, call.shell == "bash", environment, fuel)
+    reader = _Reader(script, call.shell == "bash", environment, fuel, run_program)
     flow = reader.whole(root, Moment(0, 0, variables))
     status, leaves = status_of(flow), reader.leaves
     end = take(flow)
@@ -63,8 +65,15 @@ def read_script(script: str, call: Invocation, environment: Environment, fuel: F
 
 
 class _Reader:
-    def __init__(self, script: str, is_bash: bool, environment: Environment, fuel: Fuel) -> None:
-        self.leaves = Leaves(script, is_bash, environment, fuel, self._call)
+    def __init__(
+        self,
+        script: str,
+        is_bash: bool,
+        environment: Environment,
+        fuel: Fuel,
+        run_program: RunProgram,
+    ) -> None:
+        self.leaves = Leaves(script, is_bash, environment, fuel, run_program, self._call)
         self.endless_after = inf  # the earliest that a part which never ends may begin
         self._fuel = fuel
         self._functions: dict[str, Node] = {}
@@ -82,7 +91,7 @@ class _Reader:
                 break
             try:
                 absorb(flow, self.block([node], moment, Context()))
-            except (Unreadable, RecursionError):
+            except (TooComplex, RecursionError):
                 absorb(flow, self.leaves.anything(moment))
                 break
         return flow
@@ -202,9 +211,9 @@ class _Reader:
             self.endless_after = min(self.endless_after, start.least)
         # Out of place, these end some shells and are passed over by others.
         if not context.in_loop and take(flow, "break", "continue"):
-            raise Unreadable
+            raise TooComplex
         if not self.leaves.calls and take(flow, "return-ok", "return-failed"):
-            raise Unreadable
+            raise TooComplex
         if words.may_exit:
             add(flow, "exit-failed", start)
         if stage.redirects and context.doubt and "/dev/tcp" in text(stage.redirects[0]):
@@ -226,7 +235,7 @@ class _Reader:
         if kind == "function_definition":
             name = text(field(node, "name"))
             if self._functions.setdefault(name, node) != node:
-                raise Unreadable
+                raise TooComplex
             return {"ok": start.assigning({f"{name}()": "defined"})}
         construct = CONSTRUCTS.get(kind)
         return construct(self, node, words, context) if construct else None

@@ -1,23 +1,25 @@
 """Simple commands, assignments and tests: the leaves of a script."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from math import inf
 
 from tree_sitter import Node
 
-from ..commands import run
-from ..effect import UNKNOWN, Environment, Event, Fuel, Problem, Status
+from ..effect import UNKNOWN, Effect, Environment, Event, Fuel, Mistake, Status
 from .arithmetic import decide
 from .builtins import anything, assigned_by, builtin
-from .flow import Flow, Moment, add, ending_with, verdict_status
+from .flow import Flow, Moment, add, ending_with, status_of_test
 from .loops import Caps
 from .syntax import text
 from .words import OPEN, Expansion
 
+# The effect of a command line that a script hands to another program.
+RunProgram = Callable[[Sequence[str], Environment, Fuel], Effect]
+
 
 class Leaves:
-    """Runs the leaves of one script, and keeps the record of what they did."""
+    """Runs the leaves of one script, and notes what they did."""
 
     def __init__(
         self,
@@ -25,16 +27,18 @@ class Leaves:
         is_bash: bool,
         environment: Environment,
         fuel: Fuel,
+        run_program: RunProgram,
         call: Callable[[list[str], Moment, bool], Flow | None],
     ) -> None:
         self.is_bash = is_bash
         self.events: dict[tuple[str, str], Event] = {}  # the first of each, in order
-        self.problem: Problem | None = None
+        self.problem: Mistake | None = None
         self.calls = 0  # how many functions we are inside
         self.locals: set[str] = set()  # what a function may have declared for itself
         self.caps = Caps(script)
         self._environment = environment
         self._fuel = fuel
+        self._run_program = run_program
         self._call = call
 
     def note(self, name: str, at: float, detail: str = "") -> None:
@@ -78,7 +82,7 @@ class Leaves:
         if re.search(r"[<>]|[=!]=", source):
             self.caps.notice(source)
         value = words.calculate(source)
-        return ending_with(verdict_status(None if value is None else value != 0), words.moment)
+        return ending_with(status_of_test(None if value is None else value != 0), words.moment)
 
     def _test(self, node: Node, words: Expansion) -> Flow:
         source = text(node)
@@ -89,7 +93,7 @@ class Leaves:
         operands = [w for child in node.children[1:-1] for w in words.operands(child, not double)]
         # dash has no [[, and every shell wants spaces inside the brackets.
         runs = (self.is_bash or not double) and re.fullmatch(r"(?s)\[+\s.*\s\]+", source)
-        return ending_with(verdict_status(self._decide(operands) if runs else None), words.moment)
+        return ending_with(status_of_test(self._decide(operands) if runs else None), words.moment)
 
     def _decide(self, operands: list[str]) -> bool | None:
         return decide(["=" if self.is_bash and word == "==" else word for word in operands])
@@ -115,7 +119,7 @@ class Leaves:
             return self._unreadable(argv, moment)
         if name == "test":
             self.caps.notice(text(node))
-            return ending_with(verdict_status(self._decide(argv[1:])), moment)
+            return ending_with(status_of_test(self._decide(argv[1:])), moment)
         if name == "let":
             return self._let(argv[1:], words)
         if (flow := self._call(argv, moment, doubt)) is None:
@@ -154,7 +158,7 @@ class Leaves:
             if name.isidentifier()
         }
         is_open = OPEN in moment.variables
-        effect = run(argv, Environment(inherited | exported, is_open), self._fuel)
+        effect = self._run_program(argv, Environment(inherited | exported, is_open), self._fuel)
         for event in effect.events:
             self.note(event.name, moment.least + event.at, event.detail)
         if effect.problem and not doubt:

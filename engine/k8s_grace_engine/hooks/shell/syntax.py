@@ -10,7 +10,7 @@ from typing import NamedTuple
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
 
-from ..effect import MAX_HOOK_CHARACTERS, Unreadable
+from ..effect import MAX_HOOK_CHARACTERS, TooComplex
 
 _BASH = Language(tree_sitter_bash.language())
 # The parser's memory is about quadratic in the length of a pipeline, and its scanner keeps
@@ -32,7 +32,7 @@ def text(node: Node) -> str:
 
 def field(node: Node, name: str) -> Node:
     if (child := node.child_by_field_name(name)) is None:
-        raise Unreadable
+        raise TooComplex
     return child
 
 
@@ -49,7 +49,7 @@ def statements(node: Node) -> list[Node]:
 
 
 def parse(script: str) -> Node:
-    """The script's tree. Raises BadSyntax when that is certain, and Unreadable when in doubt."""
+    """The script's tree. Raises BadSyntax when that is certain, and TooComplex when in doubt."""
     if (
         len(script) > MAX_HOOK_CHARACTERS
         or script.count("|") > _MAX_PIPES
@@ -58,17 +58,17 @@ def parse(script: str) -> Node:
         # The grammar takes these for spaces; a shell keeps them in the word.
         or re.search(r"[\x00-\x08\x0b-\x1f]|[^\s;&|]\\\n\S", script)
     ):
-        raise Unreadable
+        raise TooComplex
     # The grammar lacks <>, which takes no more time than >.
     source = script.replace("<>", "> ").encode("ascii", "replace")
     if _rereads_too_much(source):
-        raise Unreadable
+        raise TooComplex
     root = Parser(_BASH).parse(source).root_node
     if root.has_error:
         # The grammar also rejects some valid scripts, so a second witness must agree.
         if cause := _lexical_error(script):
             raise BadSyntax(cause)
-        raise Unreadable
+        raise TooComplex
     for node in descendants(root):
         _check(node)
     return root
@@ -99,13 +99,13 @@ def _check(node: Node) -> None:
         if first.type == "command_name" and text(first) in _NEVER_A_COMMAND:
             if _lexical_error(text(_root(node))):
                 raise BadSyntax(f"'{text(first)}' is out of place")
-            raise Unreadable
+            raise TooComplex
     if kind in ("command", "file_redirect"):
         source, start = text(node), node.start_byte
         for left, right in zip(node.children, node.children[1:], strict=False):
             gap = source[left.end_byte - start : right.start_byte - start]
             if "\n" in gap.replace("\\\n", ""):
-                raise Unreadable  # it ran two lines together
+                raise TooComplex  # it ran two lines together
 
 
 def _root(node: Node) -> Node:
