@@ -9,13 +9,15 @@ import sys
 from contextlib import closing
 from pathlib import Path
 
+from k8s_grace_kube.errors import ClusterError
+from k8s_grace_kube.kubeconfig import connect
+
 from . import as_html, as_json, as_text
 from .as_text import printable
 from .cluster import Cluster
 from .drill import Drill
 from .errors import DrillError
 from .flags import parser, plan_of
-from .kubeconfig import connect
 from .load import MAX_IN_FLIGHT
 from .plan import Plan
 from .progress import Progress
@@ -34,7 +36,7 @@ def main(argv: list[str] | None = None) -> int:
         if flags.report:
             _check_writable(flags.report)
         record = _run(flags, plan)
-    except (DrillError, KeyboardInterrupt) as error:
+    except (DrillError, ClusterError, KeyboardInterrupt) as error:
         _say(f"k8s-grace-drill: {str(error) or 'interrupted'}")
         _say("Nothing was restarted.")
         return _NOT_STARTED

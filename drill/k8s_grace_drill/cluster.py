@@ -12,9 +12,9 @@ from lightkube.resources.apps_v1 import DaemonSet, Deployment, StatefulSet
 from lightkube.resources.core_v1 import Pod, Service
 
 from k8s_grace_engine.fields import dig, dig_list, dig_text, dig_texts
+from k8s_grace_kube.kubeconfig import Access
 
 from .errors import DrillError
-from .kubeconfig import Access
 from .pods import Timeline
 from .workload import RESTARTED_AT, Workload
 

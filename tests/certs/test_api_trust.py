@@ -11,7 +11,7 @@ from lightkube.resources.core_v1 import Namespace
 
 from drill.servers import Exchange, kubeconfig, serving
 from k8s_grace_certs.kube import Api
-from k8s_grace_drill.kubeconfig import connect
+from k8s_grace_kube.kubeconfig import connect
 from support.programs import need
 
 CA = "basicConstraints=critical,CA:TRUE\nkeyUsage=critical,keyCertSign"

@@ -17,7 +17,7 @@ from yarl import URL
 from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
 from k8s_grace_engine.spelling import unknown
 
-from .errors import DrillError
+from .errors import ClusterError
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
 # lightkube passes over these in silence: we would act as somebody else, or check the wrong name.
@@ -66,7 +66,7 @@ def connect(path: str | None, context: str | None, namespace: str | None) -> Acc
         shown = str(server.with_user(None))
         return Access(config.context_name, shown, client.namespace, client, beside)
     except (ConfigError, OSError, TypeError, ValueError) as error:
-        raise DrillError(f"cannot use the kubeconfig: {error}") from None
+        raise ClusterError(f"cannot use the kubeconfig: {error}") from None
 
 
 def _files(given: str | None) -> list[Path]:
@@ -79,7 +79,7 @@ def _files(given: str | None) -> list[Path]:
 
 def _in_cluster(context: str | None) -> SingleConfig:
     if context or "KUBERNETES_SERVICE_HOST" not in os.environ:
-        raise DrillError("found no kubeconfig: give --kubeconfig, or set KUBECONFIG")
+        raise ClusterError("found no kubeconfig: give --kubeconfig, or set KUBECONFIG")
     config = KubeConfig.from_service_account().get()
     assert config
     return config._replace(context_name="(in-cluster)")
@@ -99,19 +99,19 @@ def _merged(files: list[Path], chosen: str | None) -> tuple[SingleConfig, str | 
 
     def pick(section: str, name: str) -> Object:
         if name not in named[section]:
-            raise DrillError(f"in the kubeconfig: {unknown(section, name, named[section])}")
+            raise ClusterError(f"in the kubeconfig: {unknown(section, name, named[section])}")
         return named[section][name]
 
     if not chosen:
-        raise DrillError("the kubeconfig has no current context: give --context")
+        raise ClusterError("the kubeconfig has no current context: give --context")
     context = pick("context", chosen)
     cluster = pick("cluster", dig_text(context, "cluster"))
     user = pick("user", dig_text(context, "user")) if context.get("user") else {}
     if not cluster.get("server"):
-        raise DrillError(f"the cluster of context {chosen} has no server")
+        raise ClusterError(f"the cluster of context {chosen} has no server")
     for key in _UNSUPPORTED:
         if user.get(key) or cluster.get(key):
-            raise DrillError(f"context {chosen} sets `{key}`, which the drill does not support")
+            raise ClusterError(f"context {chosen} sets `{key}`, which the drill does not support")
     if isinstance(user.get("exec"), dict):
         _adapt_plugin(user["exec"])
     one = {
@@ -128,11 +128,11 @@ def _load(path: Path) -> object:
     try:
         return yaml.safe_load(path.read_bytes())
     except OSError as error:
-        raise DrillError(f"cannot read {path}: {error.strerror}") from None
+        raise ClusterError(f"cannot read {path}: {error.strerror}") from None
     except yaml.YAMLError as error:
         # Not the parser's message, which quotes the line: it may hold a token.
         mark = getattr(error, "problem_mark", None)
-        raise DrillError(f"{path}{f':{mark.line + 1}' if mark else ''} is not YAML") from None
+        raise ClusterError(f"{path}{f':{mark.line + 1}' if mark else ''} is not YAML") from None
 
 
 def _anchored(entry: Object, directory: Path) -> Object:

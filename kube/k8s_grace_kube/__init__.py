@@ -1,0 +1,1 @@
+"""Reaching an API server as kubectl would. The client is lightkube; this is what it lacks."""
