@@ -3,6 +3,7 @@
 import argparse
 import ssl
 from collections.abc import Sequence
+from importlib.metadata import distributions
 from pathlib import Path
 
 import httpx
@@ -11,14 +12,14 @@ from . import _ops, _settings
 
 
 def main(arguments: Sequence[str] | None = None) -> int:
-    parser = _parser()
-    options = parser.parse_args(arguments)
+    command = parser()
+    options = command.parse_args(arguments)
     try:
         client = _client(options.url, options.token_file)
         if options.command == "down":
             _default_to_the_apps_budget(options)
     except (OSError, ValueError, httpx.InvalidURL) as error:
-        parser.error(str(error))
+        command.error(str(error))
     try:
         with client:
             options.run(client, options)
@@ -67,13 +68,19 @@ def _positive(text: str) -> int:
     return int(text)
 
 
-def _parser() -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(
+def _version() -> str:
+    installed = [*distributions(name="k8s-grace-drain"), *distributions(name="k8s-grace")]
+    return installed[0].version if installed else "unknown"
+
+
+def parser() -> argparse.ArgumentParser:
+    top = argparse.ArgumentParser(
         prog="k8s-grace-ops",
         description="Bring an instance into service, or take it out, through its /ops/v1 routes.",
         epilog="Exit status: 0 done, 1 failed, 2 bad usage.",
     )
-    commands = parser.add_subparsers(dest="command", required=True)
+    top.add_argument("--version", action="version", version=f"%(prog)s {_version()}")
+    commands = top.add_subparsers(dest="command", required=True)
     up = commands.add_parser("up", help="call on until check answers 200")
     down = commands.add_parser("down", help="call down until check does not, wait, stop the app")
     for command, run, tries, interval in ((up, _ops.up, 5, 10), (down, _ops.down, 10, 1)):
@@ -105,4 +112,4 @@ def _parser() -> argparse.ArgumentParser:
         metavar="SECONDS",
         help="from SIGTERM to SIGKILL (default: K8S_GRACE_DELAY + K8S_GRACE_DRAIN + 5, else 30)",
     )
-    return parser
+    return top

@@ -5,6 +5,7 @@ import base64
 import re
 from collections.abc import Callable
 from datetime import timedelta
+from importlib.metadata import version
 from pathlib import Path
 from typing import TypeVar
 
@@ -22,6 +23,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(prog="k8s-grace-webhook", description="The admission webhook.")
+    top.add_argument("--version", action="version", version=f"%(prog)s {version('k8s-grace')}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     serve = commands.add_parser(
         "serve", help="answer admission reviews over TLS", allow_abbrev=False
