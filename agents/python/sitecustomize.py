@@ -37,7 +37,7 @@ def _start_agent():
         return
     try:
         if sys.hexversion < 0x03090000:
-            sys.meta_path.insert(0, _TooOld())  # type: ignore[arg-type]
+            sys.meta_path.insert(0, _TooOld())
             return
         import _k8s_grace_agent
 

@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
+import _socket
 import functools
-import socket
 import sys
 import weakref
 from collections.abc import Callable
@@ -148,9 +148,11 @@ def _has_backlog(listeners: list[Any]) -> bool:
 
 def _end_input(sock: Any) -> None:
     """gunicorn then reads the end of the stream, and closes the connection on its own thread."""
+    # OpenSSL would answer that end with an alert, which the client takes for a fault.
+    how = _socket.SHUT_RDWR if hasattr(sock, "cipher") else _socket.SHUT_RD
     # Past the TLS and gevent layers, which are not safe to use from here.
     with suppress(OSError, TypeError):
-        socket.SocketType.shutdown(getattr(sock, "_sock", sock), socket.SHUT_RD)
+        _socket.socket.shutdown(getattr(sock, "_sock", sock), how)
 
 
 def _retire_connections(response_class: Any) -> None:
