@@ -1,1 +1,1 @@
-"""The k8s-grace-lint command. Internal: no name here is public."""
+"""The k8s-grace-lint command. pipeline.py shows a run from end to end. No name here is public."""

@@ -1,16 +1,35 @@
-"""Replacing a file so that a reader, or a crash, sees the old one or the new one."""
+"""Reading a file within the limit of size, and replacing one safely."""
 
 import errno
 import os
-import shutil
+import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from typing import BinaryIO
+
+import webencodings
+
+MAX_FILE_BYTES = 64 * 1024 * 1024
+
+
+def read_bytes(file: BinaryIO) -> bytes:
+    """At most one byte past the limit, so that an endless stream is refused too."""
+    chunks, size = [], 0
+    while size <= MAX_FILE_BYTES and (chunk := file.read(min(max(size, 1 << 16), 1 << 23))):
+        chunks.append(chunk)
+        size += len(chunk)
+    return b"".join(chunks)
+
+
+def decoded(data: bytes) -> str:
+    text: str = webencodings.decode(data, webencodings.UTF8)[0]
+    return text
 
 
 def replace_file(path: str, content: Iterable[bytes]) -> None:
-    """Writes through a symlink, and keeps the mode and, where we may, the owner.
+    """A reader, or a crash, sees the old file or the new one, and never a part.
 
-    A new file too is there whole, or not at all.
+    Writes through a symlink, and keeps the mode and, where we may, the owner.
     """
     exists = os.path.exists(path)
     if exists and not os.path.isfile(path):  # a pipe or a device
@@ -38,7 +57,8 @@ def replace_file(path: str, content: Iterable[bytes]) -> None:
 
 
 def _copy_permissions(old: str, new: str) -> None:
+    status = os.stat(old)
     if hasattr(os, "chown"):
         with suppress(PermissionError):
-            os.chown(new, os.stat(old).st_uid, os.stat(old).st_gid)
-    shutil.copymode(old, new)
+            os.chown(new, status.st_uid, status.st_gid)
+    os.chmod(new, stat.S_IMODE(status.st_mode))

@@ -9,8 +9,8 @@ from .formats import FORMATS
 from .policy import FAIL_ON
 
 
-def parse_flags(argv: list[str] | None) -> argparse.Namespace:
-    parser = argparse.ArgumentParser(
+def parser() -> argparse.ArgumentParser:
+    command = argparse.ArgumentParser(
         prog="k8s-grace-lint",
         usage="%(prog)s [OPTION]... [PATH | -]...",
         description="Find the Kubernetes workloads that drop requests in a rolling update.",
@@ -20,7 +20,7 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
         # Left to find the width itself, argparse imports shutil and three compressors.
         formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=32),
     )
-    add = parser.add_argument
+    add = command.add_argument
     add(
         "paths",
         nargs="*",
@@ -51,10 +51,15 @@ def parse_flags(argv: list[str] | None) -> argparse.Namespace:
     add("--explain", metavar="RULE", help="say what a rule finds, and why")
     add("--list-rules", action="store_true", help="list the rules")
     add("--version", action="store_true", help="print the version")
-    config.add_flags(parser)
-    flags = parser.parse_intermixed_args(argv)
+    config.add_flags(command)
+    return command
+
+
+def parse_flags(argv: list[str] | None) -> argparse.Namespace:
+    command = parser()
+    flags = command.parse_intermixed_args(argv)
     if flags.fix and flags.diff:
-        parser.error("--fix and --diff do not go together")
+        command.error("--fix and --diff do not go together")
     if flags.timeline and flags.format != "text":
-        parser.error("--timeline goes with --format text")
+        command.error("--timeline goes with --format text")
     return flags

@@ -1,81 +1,120 @@
-"""One pass over everything that was gathered, shared out among the cores when that pays."""
+"""One run, from top to bottom: find, render, parse, relate, check, suppress, report, fix, print.
 
-from collections.abc import Generator, Iterable
+Each stage takes data and the policy, and gives data. None knows the stages after it.
+"""
+
+import sys
+from collections.abc import Collection, Iterable
 from functools import partial
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
-from k8s_grace_engine.inventory import Neighbour
+from .check import check_sets
+from .files import read_bytes
+from .formats import write_report
+from .inputs import find_inputs
+from .model.objects import Manifest, ObjectSet
+from .model.report import Report
+from .model.results import Result
+from .model.source import File
+from .parallel import in_two_phases, processes_for
+from .parsing import parse_files
+from .policy import Policy
+from .relating import Context, Summary, context_of, relate, summarise
+from .rendering import render_inputs
+from .report import merged, report_of, with_nothing_fixable
+from .suppress import suppress, wanted_for_fix
+from .suppress.baseline import Baseline, accept_all, read_baseline
+from .terminal import with_progress
 
-from .check import Linter, Verdict
-from .gathering import Gathered
-from .model.objects import unit_of
-from .model.report import Report, merged
-from .parsing.manifests import read_data, read_file
-from .parsing.source import STDIN
-from .progress import with_progress
-from .relating.owners import Kin, kin_of, repeats
-from .report import report_of
 
-# Below this, a process costs more than it saves.
-_FILES_PER_PROCESS = 50
+class _Share(NamedTuple):
+    """One process's part of the work."""
+
+    files: Iterable[File]
+    rendered: list[ObjectSet]
 
 
-class Outcome(NamedTuple):
+class _Parsed(NamedTuple):
+    manifests: list[Manifest]
+    rendered: list[ObjectSet]
+
+
+class _Outcome(NamedTuple):
     report: Report
-    verdicts: list[Verdict]  # only if asked for
+    results: list[Result]  # only if they were to be kept
+    found: Collection[str] = ()  # the files at or under the paths that were given
 
 
-class _Told(NamedTuple):
-    """What a workload in one file may depend on in another."""
+def lint(policy: Policy) -> int:
+    """The exit status. Raises SettingError."""
+    baseline = read_baseline(policy.baseline) if policy.baseline else None
+    stdin = read_bytes(sys.stdin.buffer) if policy.reads_stdin else None
 
-    neighbours: dict[int, list[Neighbour]]  # by file, so that their order owes nothing to chance
-    family: list[Kin]
+    outcome = _examine(policy, stdin, keep_results=bool(policy.fix) or policy.timeline)
+
+    if policy.fix:
+        changed, stdin = _fix(outcome, policy, baseline, stdin)
+        if changed:  # report what is left, at the lines where it now stands
+            del outcome  # or both readings of every file would be held at once
+            outcome = _examine(policy, stdin, keep_results=policy.timeline)
+
+    report = outcome.report
+    if policy.fix == "write":  # it has done what it can
+        report = with_nothing_fixable(report)
+    if policy.new_baseline:
+        report = accept_all(report, policy.new_baseline, policy.paths)
+    elif baseline:
+        report = baseline.excusing(report)
+
+    write_report(report, outcome.results, policy)
+    return report.exit_status(policy.fail_on)
 
 
-def run_over(gathered: Gathered, stdin: bytes | None, linter: Linter, verdicts: bool) -> Outcome:
-    files = list(gathered.plain.items())
-    count = 1
-    if len(files) >= 2 * _FILES_PER_PROCESS and not verdicts:
-        from .parallel import in_step, shared_queue, usable_cores
+def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcome:
+    inputs = find_inputs(policy, stdin)
+    rendered = render_inputs(inputs, policy)
 
-        count = min(usable_cores(), len(files) // _FILES_PER_PROCESS)
+    # Results point into their files' text, so a run that needs them keeps to one process.
+    files = rendered.plain
+    count = 1 if keep_results else processes_for(len(files))
+    shares = [
+        _Share(with_progress(files[::count], len(files) // count, "files", count), rendered.sets),
+        *(_Share(files[first::count], []) for first in range(1, count)),
+    ]
+    # A workload's Service may be in any file, so all are parsed before any is checked.
+    outcomes = in_two_phases(
+        shares,
+        first=_parse,
+        between=partial(context_of, rendered=rendered, policy=policy),
+        second=partial(_check, policy=policy, keep_results=keep_results),
+    )
+    report = merged([outcome.report for outcome in outcomes])
+    return _Outcome(report, outcomes[0].results, inputs.files)
 
-    def share(queue: Iterable[int], number: int) -> Generator[Any, list[_Told], None]:
-        first = number == 0
-        if first:
-            queue = with_progress(queue, len(files) // count, "files", count)
-        manifests = {n: read_file(*files[n]) for n in queue}
-        if first and stdin is not None:
-            manifests[len(files)] = read_data(STDIN, stdin)
-        plain = unit_of(list(manifests.values()), gathered.unsure)
 
-        own = {n: manifest.neighbours for n, manifest in manifests.items() if manifest.neighbours}
-        told = yield _Told(own, [kin_of(item.workload) for item in plain.items])
+def _parse(share: _Share) -> tuple[_Parsed, Summary]:
+    manifests = parse_files(share.files)
+    return _Parsed(manifests, share.rendered), summarise(manifests)
 
-        family = [kin for part in told for kin in part.family]
-        by_file = sorted(pair for part in told for pair in part.neighbours.items())
-        neighbours = [neighbour for _, in_file in by_file for neighbour in in_file]
-        if gathered.elsewhere and plain.items:  # a change to other files need not wait for it
-            elsewhere = gathered.elsewhere(any(item.workload.owner for item in plain.items))
-            neighbours += elsewhere.neighbours
-            family += elsewhere.family
-        repeated = repeats(family)
-        plain = plain._replace(
-            items=[item for item in plain.items if kin_of(item.workload) not in repeated],
-            neighbours=neighbours,
-        )
-        units = [plain, *gathered.rendered] if first else [plain]
-        found = linter.verdicts(units)
-        report = report_of(linter, units, found)._replace(
-            files=len(manifests) + first * gathered.rendered_files,
-            skipped=sum(not manifest.is_kubernetes for manifest in manifests.values()),
-        )
-        yield Outcome(report, found if verdicts else [])
 
-    if count > 1:
-        with shared_queue(len(files)) as queue:
-            outcomes = in_step(partial(share, queue), count)
-        return Outcome(merged([outcome.report for outcome in outcomes]), [])
-    only = share(range(len(files)), 0)
-    outcome: Outcome = only.send([next(only)])
-    return outcome._replace(report=merged([outcome.report]))
+def _check(parsed: _Parsed, context: Context, policy: Policy, keep_results: bool) -> _Outcome:
+    plain = relate(parsed.manifests, context)
+    checked = check_sets([plain, *parsed.rendered], policy)
+    checked = suppress(checked, policy)
+    return _Outcome(report_of(checked), checked.results if keep_results else [])
+
+
+def _fix(
+    outcome: _Outcome, policy: Policy, baseline: Baseline | None, stdin: bytes | None
+) -> tuple[bool, bytes | None]:
+    """Whether anything was changed, and standard input as it now is."""
+    from .fixing import apply_fixes, plan_fixes, show_diff, show_fixed  # slow to load
+
+    wanted = wanted_for_fix(outcome.results, policy, baseline)
+    fixes = plan_fixes(wanted, editable=outcome.found if policy.with_repository else None)
+    applied = apply_fixes(fixes, stdin, write=policy.fix == "write")
+    if policy.fix == "diff":
+        show_diff(applied)
+        return False, stdin
+    show_fixed(applied, stdin)
+    return bool(applied.changes), applied.stdin or stdin

@@ -1,8 +1,13 @@
-"""Writing for a terminal: colour, and keeping users' text from steering it."""
+"""Writing for a terminal: colour, progress, and keeping users' text from steering it."""
 
 import os
-from typing import TextIO
+import sys
+import time
+from collections.abc import Iterable, Iterator
+from typing import TextIO, TypeVar
 
+_T = TypeVar("_T")
+_PATIENCE_SECONDS = 0.7
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "bold": "1", "dim": "2", "ok": "32"}
 
 
@@ -25,3 +30,32 @@ def printable(text: str) -> str:
 
 def counted(number: int, noun: str) -> str:
     return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
+
+
+def say(*lines: str) -> None:
+    print(*map(printable, lines), sep="\n", file=sys.stderr, flush=True)
+
+
+def with_progress(items: Iterable[_T], total: int, unit: str, scale: int = 1) -> Iterator[_T]:
+    """Shows a bar once a run on a terminal turns out to be long.
+
+    Each item stands for `scale`, where other processes have as many again.
+    """
+    rest = iter(items)
+    if not sys.stderr.isatty():
+        yield from rest
+        return
+    deadline = time.monotonic() + _PATIENCE_SECONDS
+    for done, item in enumerate(rest, 1):
+        yield item
+        if time.monotonic() > deadline:
+            from tqdm import tqdm  # slow to import, so short runs never do
+
+            yield from tqdm(
+                rest,
+                total=total,
+                initial=done,
+                unit=f" {unit}",
+                unit_scale=scale > 1 and scale,
+                leave=False,
+            )

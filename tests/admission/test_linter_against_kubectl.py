@@ -7,8 +7,9 @@ from collections import deque
 
 import pytest
 
+from k8s_grace_lint.files import decoded
+from k8s_grace_lint.parsing.errors import Unreadable
 from k8s_grace_lint.parsing.manifests import documents_in
-from k8s_grace_lint.parsing.source import Unreadable, decoded
 from support.corpus import CORPUS, needs_corpus, objects_under
 from support.lint import lint
 from support.manifests import GRACE, holds_all_of

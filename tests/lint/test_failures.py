@@ -8,7 +8,7 @@ import sys
 
 import pytest
 
-from k8s_grace_lint.parallel import in_step, usable_cores
+from k8s_grace_lint.parallel import in_two_phases, usable_cores
 from support.lint import SAFE, UNSAFE
 from support.programs import ours, wait_for
 
@@ -152,17 +152,35 @@ def test_a_worker_may_be_killed_at_any_step(moment):
             os.waitid(os.P_PID, pid, os.WEXITED | os.WNOWAIT)
             return int, ()
 
-    def job(number):
-        if number == 0:
-            yield Told() if moment == "listening" else 0
-            yield 0
+    def first(share):
+        if share == "parent":
+            return share, 0
         os.write(writing, b"%d" % os.getpid())
-        yield [bytes(1 << 20), Fatal() if moment == "telling" else 0]
-        yield [bytes(1 << 20), Fatal()]
+        return share, [bytes(1 << 20), Fatal() if moment == "telling" else 0]
+
+    def between(told):
+        return Told() if moment == "listening" else 0
+
+    def second(share, common):
+        return 0 if share == "parent" else [bytes(1 << 20), Fatal()]
 
     reading, writing = os.pipe()
     with open(reading), open(writing), pytest.raises(ChildProcessError, match="ended early"):
-        in_step(job, 2)
+        in_two_phases(["parent", "worker"], first, between, second)
+
+
+@pytest.mark.parametrize("number", [signal.SIGKILL, signal.SIGINT])
+def test_no_worker_outlives_the_run_or_says_anything(project, number):
+    """The run's pipes close only once every worker has ended. Ctrl-C reaches the workers too."""
+    project.write({f"{n}.yaml": UNSAFE for n in range(150)})
+    preparation = (
+        "import signal; from k8s_grace_lint import parallel, pipeline\n"
+        "signal.signal(signal.SIGINT, signal.SIG_DFL); parallel.usable_cores = lambda: 3\n"
+        f"os.setsid(); whom = {'0' if number == signal.SIGINT else 'os.getpid()'}\n"
+        f"pipeline.context_of = lambda *given, **named: os.kill(whom, {number:d})"
+    )
+    done = run_after(project, preparation)
+    assert (done.returncode, done.stderr) == (130 if number == signal.SIGINT else -9, "")
 
 
 @pytest.mark.parametrize(("error", "said"), [("MemoryError", "out of memory"), ("KeyError",) * 2])

@@ -7,7 +7,7 @@ from xml.etree import ElementTree
 import pytest
 
 from k8s_grace_engine.rules import RULES
-from k8s_grace_lint import progress
+from k8s_grace_lint import terminal
 from k8s_grace_lint.manual import page
 from support import ROOT
 from support.lint import HOOK, SAFE, UNSAFE, lint
@@ -153,12 +153,12 @@ def test_colour_is_for_terminals_that_want_it(project, no_color, coloured):
     os.close(its_end)
 
 
-@pytest.mark.parametrize("terminal", [True, False])
-def test_a_long_run_shows_progress_on_a_terminal_only(monkeypatch, capsys, terminal):
-    monkeypatch.setattr(progress, "_PATIENCE_SECONDS", -1)
-    monkeypatch.setattr("sys.stderr.isatty", lambda: terminal)
-    assert list(progress.with_progress(range(5), 5, "files")) == [0, 1, 2, 3, 4]
-    assert ("1/5" in capsys.readouterr().err) is terminal
+@pytest.mark.parametrize("is_terminal", [True, False])
+def test_a_long_run_shows_progress_on_a_terminal_only(monkeypatch, capsys, is_terminal):
+    monkeypatch.setattr(terminal, "_PATIENCE_SECONDS", -1)
+    monkeypatch.setattr("sys.stderr.isatty", lambda: is_terminal)
+    assert list(terminal.with_progress(range(5), 5, "files")) == [0, 1, 2, 3, 4]
+    assert ("1/5" in capsys.readouterr().err) is is_terminal
 
 
 def test_a_closed_pipe_is_quiet(project):
@@ -175,6 +175,7 @@ def test_a_plain_run_loads_no_parser_or_framework_that_it_does_not_need(project)
     loaded = set(re.findall(r"\| +(\w+)", err))
     assert "yaml" in loaded
     assert not loaded & {"tree_sitter", "fastapi", "pathspec", "tqdm", "subprocess", "tomllib"}
+    assert not loaded & {"multiprocessing", "dataclasses", "json", "shutil"}
 
 
 def test_the_docstrings_feed_explain_the_list_and_the_manual():

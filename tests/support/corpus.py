@@ -5,8 +5,8 @@ from pathlib import Path
 
 import pytest
 
+from k8s_grace_lint.files import decoded
 from k8s_grace_lint.parsing.manifests import documents_in
-from k8s_grace_lint.parsing.source import decoded
 from k8s_grace_lint.parsing.values import Document
 
 from . import ROOT

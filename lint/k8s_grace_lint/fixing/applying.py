@@ -9,8 +9,8 @@ from typing import NamedTuple
 
 from k8s_grace_engine.edits import Edit
 
-from ..files import replace_file
-from ..parsing.source import STDIN, Source, decoded
+from ..files import decoded, replace_file
+from ..model.source import STDIN, Source
 from .diff import unified_diff
 from .planning import Fix
 from .rewriting import rewrite
@@ -42,6 +42,7 @@ class Applied(NamedTuple):
     fixed: int  # workloads
     changes: dict[str, Change]  # by file
     notes: list[list[str]]  # what was left, and what to write
+    stdin: bytes | None  # what it has become, if it was written to
 
 
 def apply_fixes(fixes: list[Fix], stdin: bytes | None, write: bool) -> Applied:
@@ -74,7 +75,8 @@ def apply_fixes(fixes: list[Fix], stdin: bytes | None, write: bool) -> Applied:
             )
         notes += [fix.instructions(refused[fix.start]) for fix in pending if fix.start in refused]
         fixed += sum(fix.start not in refused for fix in pending)
-    return Applied(fixed, changes, notes)
+    filtered = b"".join(changes[STDIN].content()) if write and STDIN in changes else None
+    return Applied(fixed, changes, notes, filtered)
 
 
 def _reread(name: str) -> bytes:

@@ -7,8 +7,8 @@ from typing import Any, NamedTuple
 
 from k8s_grace_engine.edits import Edit, anchored
 
+from ..parsing.errors import Unreadable
 from ..parsing.manifests import documents_in
-from ..parsing.source import Unreadable
 from ..parsing.values import Document
 from .splices import Splice, Unsafe, pieces, splice_for
 from .tree import objects_at

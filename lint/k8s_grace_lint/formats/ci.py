@@ -6,8 +6,7 @@ from collections import Counter
 from collections.abc import Iterator
 
 from ..model.report import Diagnostic, Report
-from ..parsing.source import Location
-from ..suppress.baseline import identity
+from ..model.source import Location
 
 UNREADABLE = "unreadable"
 
@@ -24,7 +23,7 @@ def fingerprinted(items: list[Diagnostic]) -> Iterator[tuple[Diagnostic, str]]:
     """Each with a name of its own that stays the same when lines move."""
     seen: Counter[object] = Counter()
     for item in items:
-        key = identity(item)
+        key = item.identity()
         seen[key] += 1
         yield item, hashlib.sha256(ascii((*key, seen[key])).encode()).hexdigest()[:32]
 

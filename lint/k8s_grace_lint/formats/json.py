@@ -5,7 +5,7 @@ from typing import TextIO
 
 from k8s_grace_engine.hooks.hook import Hook
 
-from ..model.report import Checked, Diagnostic, Report
+from ..model.report import Diagnostic, Report, WorkloadSummary
 
 VERSION = 1
 
@@ -52,7 +52,7 @@ def _finding(item: Diagnostic) -> dict[str, object]:
     }
 
 
-def _workload(checked: Checked) -> dict[str, object]:
+def _workload(checked: WorkloadSummary) -> dict[str, object]:
     return {
         "file": checked.file,
         "kind": checked.kind,

@@ -11,7 +11,7 @@ from urllib.parse import quote
 from k8s_grace_engine.rules import RULES, Rule
 
 from ..model.report import Diagnostic, Report
-from ..parsing.source import Location
+from ..model.source import Location
 from .ci import fingerprinted, repository_path
 
 

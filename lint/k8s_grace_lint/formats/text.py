@@ -5,7 +5,7 @@ from typing import TextIO
 from k8s_grace_engine.findings import SEVERITIES
 
 from ..model.report import Diagnostic, Report
-from ..parsing.source import Location
+from ..model.source import Location
 from ..terminal import Paint, counted, printable
 
 

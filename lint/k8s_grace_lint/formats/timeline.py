@@ -8,8 +8,8 @@ from k8s_grace_engine.budget import serving_time
 from k8s_grace_engine.findings import in_seconds
 from k8s_grace_engine.workload import Container
 
-from ..check import Verdict
 from ..model.report import title
+from ..model.results import Result
 from ..terminal import Paint, printable
 
 _WIDTH = 40
@@ -28,9 +28,9 @@ class _Life(NamedTuple):
     sigkill: float
 
 
-def write_timelines(verdicts: list[Verdict], stream: TextIO) -> None:
+def write_timelines(results: list[Result], stream: TextIO) -> None:
     paint = Paint(stream)
-    shown = [(verdict.file, verdict.subject) for verdict in verdicts if verdict.reported]
+    shown = [(result.file, result.subject) for result in results if result.reported]
     for file, subject in shown:
         workload = subject.workload
         name = printable(title(workload.kind, workload.namespace, workload.name))

@@ -1,1 +1,5 @@
-"""Finding the files, charts and kustomizations to check."""
+"""Find: from the paths that were given to the files, charts and kustomizations to check."""
+
+from .discovery import Inputs, find_inputs
+
+__all__ = ["Inputs", "find_inputs"]

@@ -1,25 +1,51 @@
-"""From the paths that were named to the files, charts and kustomizations to check."""
+"""Sorting files into plain ones, parts of a chart, and those that a kustomization may use."""
 
 import os
 import re
 from collections.abc import Iterator
 from functools import cache
+from typing import NamedTuple
 
-from ..parsing.manifests import Problem
-from ..parsing.source import decoded, read_bytes
-from ..policy import PathTest, Render
+from ..files import decoded, read_bytes
+from ..model.objects import Problem
+from ..policy import PathTest, Policy, Render
 from .walking import KUSTOMIZATION_NAMES, ancestors, walk
 
 _VALUES = r"(?i).*values.*\.(ya?ml|json)"
 
 
-class Discovery:
+class Inputs(NamedTuple):
+    files: dict[str, bool]  # outside charts -> whether it was named, rather than found
+    charts: list[Render]
+    chart_files: int
+    kustomizations: list[str]  # directories in the trees that were named
+    near_kustomizations: list[str]  # named files that one may refer to
+    problems: list[Problem]
+    stdin: bytes | None
+
+
+def find_inputs(policy: Policy, stdin: bytes | None = None) -> Inputs:
+    found = _Discovery(policy.excluded, policy.renders)
+    for path in policy.paths:
+        found.add(path, named=not policy.as_found)
+    return Inputs(
+        found.files,
+        list(found.charts),
+        found.chart_files,
+        found.kustomizations,
+        found.near_kustomizations,
+        found.problems,
+        stdin,
+    )
+
+
+class _Discovery:
     def __init__(self, excluded: PathTest | None, renders: list[Render]) -> None:
-        self.files: dict[str, bool] = {}  # -> whether it was named, rather than found
+        self.files: dict[str, bool] = {}
         self.charts: dict[Render, None] = {}
         self.chart_files = 0
-        self.kustomizations: list[str] = []  # directories in the trees that were named
-        self.near_kustomizations: list[str] = []  # named files that one may refer to
+        self.kustomizations: list[str] = []
+        self.near_kustomizations: list[str] = []
         self.problems: list[Problem] = []
         self._excluded = excluded
         # By the real path of a chart or a values file, what the configuration renders for it.

@@ -4,7 +4,7 @@ import os
 from collections.abc import Callable, Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from ..parsing.source import decoded
+from ..files import decoded
 
 if TYPE_CHECKING:
     from pathspec import GitIgnoreSpec
@@ -83,7 +83,7 @@ def _ignores_in(directory: str) -> list[_Ignores]:
 def _ignored(path: str, ignores: list[_Ignores]) -> bool:
     for directory, spec in reversed(ignores):  # the nearest file that has an opinion decides
         if path.startswith(directory) and path != directory:
-            verdict = spec.check_file(path[len(directory) :]).include
-            if verdict is not None:
-                return verdict
+            ignored = spec.check_file(path[len(directory) :]).include
+            if ignored is not None:
+                return ignored
     return False

@@ -1,16 +1,53 @@
-"""A set of objects that are deployed together, and where to point for each of their fields."""
+"""The objects that were read, and where to point for each of their fields."""
 
-from collections.abc import Callable, Collection
+import marshal
+from collections.abc import Callable, Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
 from k8s_grace_engine.fields import Path
 from k8s_grace_engine.findings import Finding
 from k8s_grace_engine.inventory import Neighbour
-from k8s_grace_engine.rules.unrendered_template import not_rendered
 from k8s_grace_engine.workload import Workload
 
-from ..parsing.manifests import Entry, Manifest, Problem
-from ..parsing.source import Source
+from .outline import indexes_along
+from .source import Source
+
+_unpacked = lru_cache(maxsize=8)(marshal.loads)
+
+
+class Entry(NamedTuple):
+    """A workload, and where its fields stand."""
+
+    workload: Workload
+    start: int  # of its object, in the text
+    offset: int
+    # Marshalled, it is a tenth of the size, and most are never looked at.
+    packed_outline: bytes
+
+    def indexes(self, path: Path) -> list[int]:
+        """Of the object, and then of each step of `path` that exists."""
+        along = indexes_along(_unpacked(self.packed_outline), path)
+        return [self.start, *[self.offset + index for index in along]]
+
+
+class Problem(NamedTuple):
+    """Why a file, or one of its documents, cannot be read."""
+
+    file: str
+    line: int
+    message: str
+
+
+class Manifest(NamedTuple):
+    """What one input holds."""
+
+    source: Source
+    entries: list[Entry]
+    neighbours: list[Neighbour]
+    problems: list[Problem]
+    is_kubernetes: bool
+    template_at: int | None = None  # where it turned out to be a template
 
 
 class Site(NamedTuple):
@@ -22,8 +59,8 @@ class Site(NamedTuple):
     path: Path = ()  # in that entry
 
 
-class Item(NamedTuple):
-    """One workload to check."""
+class LocatedWorkload(NamedTuple):
+    """A workload as it is deployed, with the way back to the files that it is written in."""
 
     source: Source  # the text that it was read from, which may be rendered output
     entry: Entry
@@ -36,47 +73,37 @@ class Item(NamedTuple):
     def workload(self) -> Workload:
         return self.entry.workload
 
+    @property
+    def origin(self) -> Site:
+        """Where the object is written."""
+        return self.site(())
+
     def site(self, path: Path) -> Site:
         if self.trace:
             return self.trace(path)
         return Site(self.source, self.entry.indexes(path), self.entry, path)
 
-    @property
-    def file(self) -> str:
-        """Where the object is written."""
-        return self.site(()).source.name if self.trace else self.source.name
+    def source_of(self, path: Path = ()) -> Source:
+        """That of the field's site, which for a plain file need not be looked up."""
+        return self.trace(path).source if self.trace else self.source
 
 
-class Unrendered(NamedTuple):
+class FileFinding(NamedTuple):
+    """A finding about no one workload."""
+
     source: Source
     at: int
     finding: Finding
 
 
-class Unit(NamedTuple):
-    items: list[Item]
-    neighbours: list[Neighbour]
-    problems: list[Problem]
-    unrendered: list[Unrendered]
+class ObjectSet(NamedTuple):
+    """Objects that are deployed together: a chart's, an overlay's, or all the plain files'."""
+
+    workloads: Sequence[LocatedWorkload] = ()
+    neighbours: Sequence[Neighbour] = ()
+    problems: Sequence[Problem] = ()
+    unrendered: Sequence[FileFinding] = ()
     # Report only on these files (real paths). Empty: it is there only to keep a fix safe.
     only: Collection[str] | None = None
-
-
-def unit_of(manifests: list[Manifest], unsure: Collection[str]) -> Unit:
-    template = not_rendered(
-        "it is a template, and not yet YAML", "render it, and pipe the result to k8s-grace-lint -"
-    )
-    return Unit(
-        [
-            Item(manifest.source, entry, unsure=manifest.source.name in unsure)
-            for manifest in manifests
-            for entry in manifest.entries
-        ],
-        [neighbour for manifest in manifests for neighbour in manifest.neighbours],
-        [problem for manifest in manifests for problem in manifest.problems],
-        [
-            Unrendered(manifest.source, manifest.template_at, template)
-            for manifest in manifests
-            if manifest.template_at is not None and manifest.is_kubernetes
-        ],
-    )
+    files: int = 0  # that count as looked at for its sake
+    skipped: int = 0  # of those, the ones that are not Kubernetes

@@ -1,24 +1,34 @@
 """The written object behind a workload, and whether an edit there would do what it should."""
 
-from collections.abc import Sequence
+from collections import defaultdict
+from collections.abc import Iterable, Sequence
 
 from k8s_grace_engine.layouts import lacks_image
 from k8s_grace_engine.workload import Workload
 
-from .objects import Item
+from .objects import LocatedWorkload
+from .results import Result
 
 
-def home_of(item: Item) -> object:
+def by_origin(results: Iterable[Result]) -> Iterable[list[Result]]:
+    """Overlays and values files render one object several times."""
+    groups: dict[object, list[Result]] = defaultdict(list)
+    for result in results:
+        groups[_origin_key(result.located)].append(result)
+    return groups.values()
+
+
+def _origin_key(located: LocatedWorkload) -> object:
     """The same for all the overlays' builds of one object, and for nothing else."""
-    site = item.site(())
+    site = located.origin
     if site.entry:
         return site.source.name, site.entry.start, site.entry.workload.pod.path
-    return site.source.name, item.workload[:3], item.workload.pod.path
+    return site.source.name, located.workload[:3], located.workload.pod.path
 
 
-def obstacle_to_fixing(builds: Sequence[Item]) -> str:
+def obstacle_to_fixing(builds: Sequence[LocatedWorkload]) -> str:
     """Why the object that these share cannot be edited; empty if it can."""
-    entry = builds[0].site(()).entry
+    entry = builds[0].origin.entry
     if entry is None:
         return "it is rendered from a template"
     if any(build.unsure for build in builds):

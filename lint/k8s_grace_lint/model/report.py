@@ -1,15 +1,20 @@
 """The outcome of a run, ready for any format."""
 
+import os
 from typing import NamedTuple
 
-from k8s_grace_engine.findings import SEVERITIES, Severity
+from k8s_grace_engine.findings import SEVERITIES, Finding, Severity
 from k8s_grace_engine.hooks.hook import Hook
 
-from ..parsing.manifests import Problem
-from ..parsing.source import Location
+from .objects import LocatedWorkload, Problem
+from .source import Location
+
+Identity = tuple[str, ...]
 
 
 class Diagnostic(NamedTuple):
+    """A finding, at its line in a file."""
+
     rule: str
     severity: Severity
     message: str
@@ -36,10 +41,41 @@ class Diagnostic(NamedTuple):
         stop = "" if self.message.endswith(("?", ".")) else "."
         return f"{subject}{self.message}{stop} To fix: {self.help}"
 
+    def identity(self, base: str = ".") -> Identity:
+        """What it is about, which stays the same when lines move. The file counts from `base`."""
+        file = os.path.relpath(self.at.file, base).replace(os.sep, "/")
+        about = (self.kind, *(self.written or (self.namespace, self.name)), self.container)
+        return (file, *(part or "" for part in about), self.rule)
 
-class Checked(NamedTuple):
-    """A workload that was checked."""
 
+def diagnostic_of(located: LocatedWorkload, finding: Finding) -> Diagnostic:
+    workload, site = located.workload, located.site(finding.at.path)
+    fixable, written = finding.fixable and not located.unsure, None
+    if located.trace and (origin := located.origin.entry):
+        written = origin.workload.namespace, origin.workload.name
+        fixable &= finding.container in [c.name for c in origin.workload.pod.containers]
+    related = None
+    if finding.related:
+        other = located.site(finding.related.path)
+        if other.entry is None or len(other.indexes) > len(other.path):
+            related = other.source.locate(other.indexes[-1], finding.related.label)
+    return Diagnostic(
+        finding.rule,
+        finding.severity or "note",
+        finding.message,
+        finding.help,
+        site.source.locate(site.indexes[-1], finding.at.label),
+        related,
+        workload.kind,
+        workload.namespace or None,
+        workload.name,
+        finding.container,
+        fixable,
+        written,
+    )
+
+
+class WorkloadSummary(NamedTuple):
     file: str
     kind: str
     namespace: str | None
@@ -51,7 +87,7 @@ class Checked(NamedTuple):
 
 class Report(NamedTuple):
     diagnostics: list[Diagnostic]
-    workloads: list[Checked]
+    workloads: list[WorkloadSummary]
     problems: list[Problem]
     files: int = 0  # all that were looked at
     skipped: int = 0  # of those, the ones that are not Kubernetes
@@ -65,19 +101,6 @@ class Report(NamedTuple):
             return 2
         failing = [level for rank, level in enumerate(SEVERITIES) if fail_on in SEVERITIES[rank:]]
         return int(any(item.severity in failing for item in self.diagnostics))
-
-
-def merged(reports: list[Report]) -> Report:
-    """As one, in the order of files and lines."""
-    return Report(
-        sorted(
-            (item for part in reports for item in part.diagnostics), key=lambda item: item.at[:3]
-        ),
-        sorted((item for part in reports for item in part.workloads), key=lambda item: item.file),
-        sorted({item for part in reports for item in part.problems}),
-        sum(part.files for part in reports),
-        sum(part.skipped for part in reports),
-    )
 
 
 def title(kind: str, namespace: str | None, name: str | None) -> str:

@@ -3,58 +3,25 @@
 import marshal
 import re
 from collections.abc import Iterable, Iterator
-from functools import lru_cache
-from typing import NamedTuple
 
-from k8s_grace_engine.fields import Path, dig_list, dig_text, is_placeholder
+from k8s_grace_engine.fields import dig_list, dig_text, is_placeholder
 from k8s_grace_engine.inventory import Neighbour, neighbours_in
 from k8s_grace_engine.kinds import workloads_in
 from k8s_grace_engine.layouts import KINDS, group_of
 from k8s_grace_engine.spelling import closest, shown
-from k8s_grace_engine.workload import Workload
 
-from .source import MAX_FILE_BYTES, Source, Unreadable, decoded, read_bytes
+from ..files import MAX_FILE_BYTES, decoded, read_bytes
+from ..model.objects import Entry, Manifest, Problem
+from ..model.source import Source
+from .errors import Unreadable
 from .stream import parse, spans, spans_holding, without_surrogates
-from .values import Builder, Document, indexes_along
+from .values import Builder, Document
 
 _LOOKS_LIKE_KUBERNETES = (
     r"""(?im)(?:^|[{,])[ \t-]{0,99}["']?(?:apiVersion["']?\s*:"""
     rf"""|kind["']?\s*:\s*["']?(?:{"|".join(sorted({kind for _, kind in KINDS}))})\b)"""
 )
 _CORE_GROUPS = ("", "apps", "batch")
-
-
-_unpacked = lru_cache(maxsize=8)(marshal.loads)
-
-
-class Entry(NamedTuple):
-    """A workload, and where its fields stand."""
-
-    workload: Workload
-    start: int  # of its object, in the text
-    offset: int
-    # Marshalled, it is a tenth of the size, and most are never looked at.
-    packed_outline: bytes
-
-    def indexes(self, path: Path) -> list[int]:
-        """Of the object, and then of each step of `path` that exists."""
-        along = indexes_along(_unpacked(self.packed_outline), path)
-        return [self.start, *[self.offset + index for index in along]]
-
-
-class Problem(NamedTuple):
-    file: str
-    line: int
-    message: str
-
-
-class Manifest(NamedTuple):
-    source: Source
-    entries: list[Entry]
-    neighbours: list[Neighbour]
-    problems: list[Problem]
-    is_kubernetes: bool
-    template_at: int | None = None  # where it turned out to be a template
 
 
 def read_file(name: str, named: bool = True) -> Manifest:

@@ -10,7 +10,7 @@ from yaml import DocumentStartEvent, MarkedYAMLError
 from yaml._yaml import CParser
 from yaml.reader import ReaderError
 
-from .source import TOO_DEEP, Unreadable
+from .errors import TOO_DEEP, Unreadable
 
 # Every event of a document; positions in them count from an offset into the text.
 NextEvent = Callable[[], Any]

@@ -12,17 +12,14 @@ from yaml import (
     SequenceStartEvent,
 )
 
-from k8s_grace_engine.fields import Path
-
+from ..model.outline import Outline
+from .errors import MAX_NESTING, TOO_DEEP, Unreadable
 from .scalars import SPECIAL_STARTS, WORDS, as_key, plain, tagged
-from .source import MAX_NESTING, TOO_DEEP, Unreadable
 from .stream import NextEvent
 
 # Aliases may add this many characters to a file, or ten times its size if that is more.
 MAX_ALIAS_EXPANSION = 1024 * 1024
 
-# Mirrors a value. Each key or item has its index in the text, or (index, outline) if it has parts.
-Outline = Any
 _ODD_KEYS = frozenset({*WORDS, "<<"})
 
 
@@ -32,19 +29,6 @@ class Document(NamedTuple):
     offset: int  # what the outline's indexes count from
     start: int  # in the text
     in_list: bool = False
-
-
-def indexes_along(outline: Outline, path: Path) -> list[int]:
-    """The index of each step of `path`, as far as it exists."""
-    found = []
-    for step in path:
-        try:
-            mark = outline[step]
-        except (LookupError, TypeError):
-            break
-        index, outline = mark if type(mark) is tuple else (mark, None)
-        found.append(index)
-    return found
 
 
 class Builder:

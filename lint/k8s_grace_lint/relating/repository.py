@@ -4,34 +4,29 @@ pre-commit names only the changed files, and splits a long list among several ru
 """
 
 import os
-from collections.abc import Collection
-from typing import NamedTuple
+from collections.abc import Collection, Iterator
 
-from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour
+from k8s_grace_engine.inventory import NEIGHBOUR_KINDS
 
-from ..inputs.discovery import Discovery
+from ..files import MAX_FILE_BYTES, decoded, read_bytes
+from ..inputs import find_inputs
 from ..inputs.walking import repository_of
+from ..model.objects import Manifest
+from ..model.source import Source
 from ..parsing.manifests import read_text
-from ..parsing.source import MAX_FILE_BYTES, Source, decoded, read_bytes
 from ..policy import Policy
-from .owners import Kin, kin_of
 
 
-class Elsewhere(NamedTuple):
-    neighbours: list[Neighbour]
-    family: list[Kin]
-
-
-def read_elsewhere(
+def other_manifests(
     policy: Policy, named: Collection[str], unbuilt: Collection[str], owners: bool
-) -> Elsewhere:
-    """From the files that a run on the whole repository would check as plain, less the `named`.
+) -> Iterator[Manifest]:
+    """The files that a run on the whole repository would check as plain, less the `named`.
 
     `unbuilt` are the resources of overlays that failed to build, which count as plain.
     Workloads are looked for only if `owners` are wanted.
     """
-    found = Discovery(policy.excluded, policy.renders)
-    found.add(os.path.relpath(repository_of(".") or "."), named=False)
+    root = os.path.relpath(repository_of(".") or ".")
+    found = find_inputs(policy._replace(paths=[root], as_found=True))
     skipped = set(map(os.path.realpath, named))
     if found.kustomizations:
         from ..rendering.kustomizations import Kustomizations
@@ -40,14 +35,10 @@ def read_elsewhere(
         built = {path for directory in found.kustomizations for path in known.files(directory)}
         skipped |= built.difference(unbuilt)
 
-    elsewhere = Elsewhere([], [])
     for name in found.files:
         text = "" if os.path.realpath(name) in skipped else _text_of(name)
         if owners or any(kind in text for kind in NEIGHBOUR_KINDS):
-            manifest = read_text(Source(name, text), named=False)
-            elsewhere.neighbours.extend(manifest.neighbours)
-            elsewhere.family.extend(kin_of(entry.workload) for entry in manifest.entries)
-    return elsewhere
+            yield read_text(Source(name, text), named=False)
 
 
 def _text_of(name: str) -> str:

@@ -10,17 +10,29 @@ from glob import escape, glob
 from k8s_grace_engine.fields import dig, dig_list
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..model.objects import Item, Unit, Unrendered
+from ..model.objects import FileFinding, LocatedWorkload, ObjectSet
+from ..model.source import Source
 from ..parsing.manifests import first_value, read_file
-from ..parsing.source import Source
+from ..policy import Policy, Render
+from ..terminal import with_progress
 from .programs import NotRendered, render
 from .templates import object_in, site_in
 
 
-def chart_unit(directory: str, values: Sequence[str], arguments: Sequence[str]) -> Unit:
+def render_charts(charts: Sequence[Render], policy: Policy) -> list[ObjectSet]:
+    arguments = [f"--set={assignment}" for assignment in policy.helm_assignments]
+    if version := policy.settings.kube_version:
+        arguments.append(f"--kube-version={version[0]}.{version[1]}.0")
+    return [
+        _render_chart(directory, [*values, *policy.helm_values], arguments)
+        for directory, values in with_progress(charts, len(charts), "charts")
+    ]
+
+
+def _render_chart(directory: str, values: Sequence[str], arguments: Sequence[str]) -> ObjectSet:
     chart = read_file(os.path.normpath(os.path.join(directory, "Chart.yaml"))).source
     if dig(first_value(chart.text), "type") == "library":
-        return Unit([], [], [], [])
+        return ObjectSet()
 
     @cache
     def template(name: str) -> Source:
@@ -38,16 +50,16 @@ def chart_unit(directory: str, values: Sequence[str], arguments: Sequence[str]) 
     except NotRendered as error:
         given = filter(os.path.isfile, [_on_disk(directory, "values.yaml"), *values])
         broken = [p for path in given for p in read_file(os.path.normpath(path)).problems]
-        return Unit([], [], broken, [_failure(error, chart, template)])
+        return ObjectSet(problems=broken, unrendered=[_failure(error, chart, template)])
 
     marks = list(re.finditer(r"(?m)^# Source: [^/\n]+/(.+?)\r?$", rendered.source.text))
     starts = [mark.start() for mark in marks]
-    items = []
+    workloads = []
     for entry in rendered.entries:
         before = bisect(starts, entry.start)
         source = template(marks[before - 1][1]) if before else chart
         trace = partial(site_in, source, object_in(source, entry.workload), entry.workload)
-        items.append(Item(rendered.source, entry, trace))
+        workloads.append(LocatedWorkload(rendered.source, entry, trace))
     problems = [
         problem._replace(line=1, message=f"line {problem.line} of helm's output: {problem.message}")
         for problem in rendered.problems
@@ -55,16 +67,16 @@ def chart_unit(directory: str, values: Sequence[str], arguments: Sequence[str]) 
     unrendered = []
     if rendered.template_at is not None:
         finding = not_rendered("helm's output is itself a template", "pipe in its final form")
-        unrendered.append(Unrendered(chart, 0, finding))
-    return Unit(items, rendered.neighbours, problems, unrendered)
+        unrendered.append(FileFinding(chart, 0, finding))
+    return ObjectSet(workloads, rendered.neighbours, problems, unrendered)
 
 
-def _failure(error: NotRendered, chart: Source, template: Callable[[str], Source]) -> Unrendered:
+def _failure(error: NotRendered, chart: Source, template: Callable[[str], Source]) -> FileFinding:
     """At the template that helm blames for making bad YAML; for anything else, at the chart."""
     if blamed := re.search(r"YAML parse error on [^/\s]+/(\S+): ", error.cause):
         advice = "run helm template --debug to see the YAML that it makes"
-        return Unrendered(template(blamed[1]), 0, not_rendered(error.cause, advice))
-    return Unrendered(chart, 0, not_rendered(error.cause, error.advice))
+        return FileFinding(template(blamed[1]), 0, not_rendered(error.cause, advice))
+    return FileFinding(chart, 0, not_rendered(error.cause, error.advice))
 
 
 def _on_disk(chart: str, name: str) -> str:

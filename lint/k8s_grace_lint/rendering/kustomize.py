@@ -11,9 +11,9 @@ from functools import cache, partial
 from k8s_grace_engine.fields import Path, dig_text
 from k8s_grace_engine.workload import Workload
 
-from ..model.objects import Item, Site, Unit
-from ..parsing.manifests import Manifest, documents_in, first_value
-from ..parsing.source import Source
+from ..model.objects import LocatedWorkload, Manifest, ObjectSet, Site
+from ..model.source import Source
+from ..parsing.manifests import documents_in, first_value
 from ..parsing.values import Document
 from .kustomizations import Kustomization, Kustomizations, Route
 from .patches import Patch, patches_of, same_field
@@ -22,7 +22,9 @@ from .programs import NotRendered, render
 _ORIGIN = "config.kubernetes.io/origin"
 
 
-def kustomization_unit(root: str, known: Kustomizations, read: Callable[[str], Manifest]) -> Unit:
+def build_kustomization(
+    root: str, known: Kustomizations, read: Callable[[str], Manifest]
+) -> ObjectSet:
     """Raises NotRendered. `read` gives the manifest at a real path."""
     tree = known.tree(root)
     own = read(tree[0].file).source
@@ -35,15 +37,15 @@ def kustomization_unit(root: str, known: Kustomizations, read: Callable[[str], M
         return list(patches_of(kustomization, read))
 
     @cache
-    def written_in(file: str) -> dict[object, list[Item]]:
+    def written_in(file: str) -> dict[object, list[LocatedWorkload]]:
         """By kind, and by kind and name."""
-        manifest, found = read(file), defaultdict[object, list[Item]](list)
+        manifest, found = read(file), defaultdict[object, list[LocatedWorkload]](list)
         for entry in manifest.entries:
             for key in entry.workload.kind, (entry.workload.kind, entry.workload.name):
-                found[key].append(Item(manifest.source, entry))
+                found[key].append(LocatedWorkload(manifest.source, entry))
         return found
 
-    items = []
+    workloads = []
     for entry in rendered.entries:
         built, value = entry.workload, objects[entry.start]
         origin = _origin(value, outer)
@@ -58,9 +60,9 @@ def kustomization_unit(root: str, known: Kustomizations, read: Callable[[str], M
             if patch.is_for(value, names[:depth])
         ]
         trace = partial(_trace, own, base, layers, built)
-        items.append(Item(rendered.source, entry, trace, built_by=own.name))
+        workloads.append(LocatedWorkload(rendered.source, entry, trace, built_by=own.name))
     problems = [problem._replace(line=1) for problem in rendered.problems]
-    return Unit(items, rendered.neighbours, problems, [])
+    return ObjectSet(workloads, rendered.neighbours, problems)
 
 
 def _build(directory: str, name: str) -> tuple[Manifest, str]:
@@ -102,8 +104,8 @@ def _names_along(route: Route, name: str) -> list[str]:
 
 
 def _counterpart(
-    built: Workload, written: dict[object, list[Item]], routes: list[Route]
-) -> tuple[Item | None, Route]:
+    built: Workload, written: dict[object, list[LocatedWorkload]], routes: list[Route]
+) -> tuple[LocatedWorkload | None, Route]:
     """The object that became `built`, and by which route. None rather than a guess."""
     found = []
     for route in routes:
@@ -111,25 +113,25 @@ def _counterpart(
         suffix = "".join(step.suffix for step in route)
         name = _names_along(route, built.name)[0]
         namespace = next((step.namespace for step in reversed(route) if step.namespace), "")
-        for item in written.get((built.kind, name), ()):
-            fits = (namespace or item.workload.namespace) == built.namespace
-            if prefix + name + suffix == built.name and fits and _same_place(item, built):
-                found.append((item, route))
+        for base in written.get((built.kind, name), ()):
+            fits = (namespace or base.workload.namespace) == built.namespace
+            if prefix + name + suffix == built.name and fits and _same_place(base, built):
+                found.append((base, route))
     if found:
         return found[0]
     # A transformer or a patch has renamed it.
-    alike = [item for item in written.get(built.kind, ()) if _same_place(item, built)]
-    named = [item for item in alike if item.workload.name == _names_along(routes[0], built.name)[0]]
-    return next((items[0] for items in (named, alike) if len(items) == 1), None), routes[0]
+    alike = [base for base in written.get(built.kind, ()) if _same_place(base, built)]
+    named = [base for base in alike if base.workload.name == _names_along(routes[0], built.name)[0]]
+    return next((some[0] for some in (named, alike) if len(some) == 1), None), routes[0]
 
 
-def _same_place(item: Item, built: Workload) -> bool:
+def _same_place(base: LocatedWorkload, built: Workload) -> bool:
     """A custom resource may hold several Pod specs."""
-    return item.workload.pod.path == built.pod.path
+    return base.workload.pod.path == built.pod.path
 
 
 def _trace(
-    own: Source, base: Item | None, patches: list[Patch], built: Workload, path: Path
+    own: Source, base: LocatedWorkload | None, patches: list[Patch], built: Workload, path: Path
 ) -> Site:
     """The last patch that sets the field; for anything larger, or missing, the first to have it."""
     sites = [same_field(base, built, path)] if base else []

@@ -7,18 +7,18 @@ from typing import NamedTuple
 
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..inputs.discovery import Discovery
+from ..inputs import Inputs
 from ..inputs.walking import KUSTOMIZATION_NAMES, repository_of, walk
-from ..model.objects import Unit, Unrendered
-from ..parsing.manifests import Manifest, read_file
+from ..model.objects import FileFinding, Manifest, ObjectSet
+from ..parsing.manifests import read_file
 from .kustomizations import Kustomization, Kustomizations
-from .kustomize import kustomization_unit
+from .kustomize import build_kustomization
 from .patches import patches_of
 from .programs import NotRendered
 
 
 class Overlays(NamedTuple):
-    units: list[Unit]
+    sets: list[ObjectSet]
     # The files that were found, and those of a build that failed, which are checked as they are.
     plain: dict[str, bool]
     covered: int
@@ -26,7 +26,7 @@ class Overlays(NamedTuple):
     unbuilt: set[str]  # the resources of the builds that failed, as real paths
 
 
-def build_overlays(found: Discovery, fixing: bool) -> Overlays:
+def build_overlays(found: Inputs, fixing: bool) -> Overlays:
     known = Kustomizations()
     names = {os.path.realpath(name): name for name in found.files}
     relative = not all(map(os.path.isabs, found.files))
@@ -39,14 +39,14 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
         return read_file(name_of(path))
 
     wanted = _wanted(found, known, fixing)
-    units = []
+    sets = []
     covered: set[str] = set()
     fallback: set[str] = set()
     unsure: set[str] = set()
     unbuilt: set[str] = set()
     for root, only in wanted.items():
         try:
-            units.append(kustomization_unit(root, known, read)._replace(only=only))
+            sets.append(build_kustomization(root, known, read)._replace(only=only))
             covered |= known.files(root) if only is None else only
         except NotRendered as error:
             tree = known.tree(root)
@@ -54,7 +54,7 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
             if any(patch.bears_on_findings for item in tree for patch in patches_of(item, read)):
                 unsure |= resources
             if only is None or only:
-                units.append(_not_built(tree, read, error))
+                sets.append(_not_built(tree, read, error))
                 unbuilt |= resources
                 fallback |= resources if only is None else only
 
@@ -66,19 +66,20 @@ def build_overlays(found: Discovery, fixing: bool) -> Overlays:
         )
     plain = {name_of(path): True for path in sorted(fallback - covered)}
     plain |= {name: found.files[name] for path, name in names.items() if path not in covered}
-    return Overlays(units, plain, len(covered & names.keys()), set(map(name_of, unsure)), unbuilt)
+    return Overlays(sets, plain, len(covered & names.keys()), set(map(name_of, unsure)), unbuilt)
 
 
 def _not_built(
     tree: list[Kustomization], read: Callable[[str], Manifest], error: NotRendered
-) -> Unit:
+) -> ObjectSet:
     cause = f"{error.cause}; its resources are checked without their patches"
-    failure = Unrendered(read(tree[0].file).source, 0, not_rendered(cause, error.advice))
+    failure = FileFinding(read(tree[0].file).source, 0, not_rendered(cause, error.advice))
     files = (read(path) for item in tree for path in (item.file, *item.patches))
-    return Unit([], [], [problem for file in files for problem in file.problems], [failure])
+    problems = [problem for file in files for problem in file.problems]
+    return ObjectSet(problems=problems, unrendered=[failure])
 
 
-def _wanted(found: Discovery, known: Kustomizations, fixing: bool) -> dict[str, set[str] | None]:
+def _wanted(found: Inputs, known: Kustomizations, fixing: bool) -> dict[str, set[str] | None]:
     """The roots to build, each with the files to report on (None: all)."""
     wanted: dict[str, set[str] | None] = dict.fromkeys(known.roots(found.kustomizations))
     alone = set(map(os.path.realpath, found.near_kustomizations))

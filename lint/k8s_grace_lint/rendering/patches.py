@@ -8,13 +8,14 @@ from typing import NamedTuple
 from k8s_grace_engine.fields import Path, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.workload import GRACE, Workload
 
-from ..model.objects import Item, Site
-from ..parsing.manifests import Manifest, documents_in, first_value
-from ..parsing.source import Source
-from ..parsing.values import Document, indexes_along
+from ..model.objects import LocatedWorkload, Manifest, Site
+from ..model.outline import indexes_along
+from ..model.source import Source
+from ..parsing.manifests import documents_in, first_value
+from ..parsing.values import Document
 from .kustomizations import PATCH_KEYS, Kustomization
 
-_JUDGED = rf"\b(lifecycle|readinessProbe|{GRACE})\b"
+_CHECKED_FIELDS = rf"\b(lifecycle|readinessProbe|{GRACE})\b"
 
 
 class Patch(NamedTuple):
@@ -22,11 +23,13 @@ class Patch(NamedTuple):
     start: int
     end: int
     target: object  # as a kustomization writes one
-    item: Item | None = None  # if it has the shape of a workload
+    located: LocatedWorkload | None = None  # if it has the shape of a workload
 
     @property
     def bears_on_findings(self) -> bool:
-        return re.compile(_JUDGED).search(self.source.text, self.start, self.end) is not None
+        return (
+            re.compile(_CHECKED_FIELDS).search(self.source.text, self.start, self.end) is not None
+        )
 
     def is_for(self, built: object, names: Collection[str]) -> bool:
         """`names` are those that the object has had so far: kustomize takes any of them."""
@@ -39,8 +42,8 @@ class Patch(NamedTuple):
         )
 
     def site(self, built: Workload, path: Path) -> Site | None:
-        if self.item:
-            return same_field(self.item, built, path)
+        if self.located:
+            return same_field(self.located, built, path)
         # Inline or as JSON operations, a patch that sets a field spells all its keys, in order.
         text, at = self.source.text, self.start
         for key in (step for step in path if isinstance(step, str)):
@@ -56,7 +59,7 @@ class Patch(NamedTuple):
         return Site(self.source, [self.start, *[at] * len(path)]) if path else None
 
 
-def same_field(layer: Item, built: Workload, path: Path) -> Site:
+def same_field(layer: LocatedWorkload, built: Workload, path: Path) -> Site:
     """Patches may reorder containers, so those are found by name."""
     theirs = layer.workload.pod
     for container in (*built.pod.containers, *built.pod.sidecars):
@@ -94,11 +97,12 @@ def patches_of(kustomization: Kustomization, read: Callable[[str], Manifest]) ->
 
 def _in_file(manifest: Manifest, target: object) -> Iterator[Patch]:
     source = manifest.source
-    items = {entry.start: Item(source, entry) for entry in manifest.entries}
+    workloads = {entry.start: LocatedWorkload(source, entry) for entry in manifest.entries}
     documents = [found for found in documents_in(source.text) if isinstance(found, Document)]
     spans = pairwise([*(document.start for document in documents), len(source.text)])
     for document, (start, end) in zip(documents, spans, strict=True):
-        yield Patch(source, start, end, target or _own_target(document.value), items.get(start))
+        own_target = target or _own_target(document.value)
+        yield Patch(source, start, end, own_target, workloads.get(start))
 
 
 def _own_target(patch: object) -> object:

@@ -3,8 +3,9 @@
 import re
 import subprocess
 
-from ..parsing.manifests import Manifest, read_data
-from ..parsing.source import decoded
+from ..files import decoded
+from ..model.objects import Manifest
+from ..parsing.manifests import read_data
 
 _TIMEOUT_SECONDS = 120
 

@@ -8,7 +8,7 @@ from k8s_grace_engine.fields import Path
 from k8s_grace_engine.workload import Workload
 
 from ..model.objects import Site
-from ..parsing.source import Source
+from ..model.source import Source
 
 
 def site_in(template: Source, start: int, workload: Workload, path: Path) -> Site:

@@ -8,8 +8,8 @@ from k8s_grace_engine.ignoring import ALL, rule_names
 from k8s_grace_engine.rules import RULES
 from k8s_grace_engine.spelling import unknown
 
-from ..parsing.manifests import Entry
-from ..parsing.source import Source
+from ..model.objects import Entry
+from ..model.source import Source
 
 _COMMENT = r"(?<!\S)#[ \t]*k8s-grace:[ \t]*(?:ignore[ \t]*\[([^\]\n]*)\]|ignore|disable|skip)"
 _FIELD = r"(?m)^(?![ \t]*(#|\r?$)|---)"

@@ -1,24 +1,17 @@
 """The text of one input, and positions in it."""
 
-from typing import BinaryIO, NamedTuple
+from typing import NamedTuple
 
-import webencodings
-
-MAX_FILE_BYTES = 64 * 1024 * 1024
-MAX_NESTING = 200
-TOO_DEEP = f"its nesting is past the limit of {MAX_NESTING} levels"
 STDIN = "<stdin>"
 _EXCERPT_WIDTH = 100
 
 
-class Unreadable(Exception):
-    """The text cannot be read as kubectl would need to."""
+class File(NamedTuple):
+    """An input that is still to be read."""
 
-    def __init__(self, cause: str, index: int = 0, context: int | None = None) -> None:
-        super().__init__(cause)
-        self.cause = cause
-        self.index = index
-        self.context = index if context is None else context  # where the construct began
+    name: str
+    named: bool  # False: it was only found, and is at fault only if it looks like a manifest
+    content: bytes | None = None  # of standard input, which can be read only once
 
 
 class Location(NamedTuple):
@@ -58,17 +51,3 @@ class Source:
         start = self._line_start if column < _EXCERPT_WIDTH - 20 else index - 20
         excerpt = self.text[start : start + _EXCERPT_WIDTH].partition("\n")[0].rstrip()
         return Location(self.name, line, column + 1, excerpt, index - start, label)
-
-
-def read_bytes(file: BinaryIO) -> bytes:
-    """At most one byte past the limit, so that an endless stream is refused too."""
-    chunks, size = [], 0
-    while size <= MAX_FILE_BYTES and (chunk := file.read(min(max(size, 1 << 16), 1 << 23))):
-        chunks.append(chunk)
-        size += len(chunk)
-    return b"".join(chunks)
-
-
-def decoded(data: bytes) -> str:
-    text: str = webencodings.decode(data, webencodings.UTF8)[0]
-    return text

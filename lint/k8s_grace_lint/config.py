@@ -1,0 +1,144 @@
+"""From the configuration and the flags to one policy."""
+
+import argparse
+import os
+from typing import Any
+
+from k8s_grace_engine.config import Config, load
+from k8s_grace_engine.findings import SEVERITIES, Severity
+from k8s_grace_engine.ignoring import ALL, rule_names
+from k8s_grace_engine.rules import DEFAULT_RULES, RULES
+from k8s_grace_engine.settings import SPELLINGS, SettingError, changed
+from k8s_grace_engine.spelling import shown, unknown
+
+from .policy import FAIL_ON, Override, PathTest, Policy, Render
+
+_GROUPS = {ALL: frozenset(RULES), "default": DEFAULT_RULES}
+_MATCHERS = ("paths", "names", "images")
+
+
+def policy_from(flags: argparse.Namespace) -> Policy:
+    """Raises SettingError."""
+    config = load(flags)
+    table, origin = config.linter, config.path
+    base = os.path.dirname(origin or "")
+    selected = _rules(table.get("select", ["default"]), f"{origin}: select")
+    selected -= _rules(table.get("ignore", []), f"{origin}: ignore")
+    if flags.select:
+        selected = _rules(flags.select, "--select")
+    if not selected:
+        raise SettingError(f"{'--select' if flags.select else f'{origin}: select'} leaves no rule")
+    fail_on = table.get("fail-on", "error")
+    if fail_on not in FAIL_ON:
+        raise SettingError(f"{origin}: fail-on: {unknown('level', str(fail_on), FAIL_ON)}")
+    baseline = _typed(table.get("baseline", ""), str, f"{origin}: baseline", "a path")
+    assume = _typed(
+        table.get("assume-webhook", False), bool, f"{origin}: assume-webhook", "a boolean"
+    )
+    overrides = _typed(table.get("overrides", []), list, f"{origin}: overrides", "[[overrides]]")
+    charts = _typed(table.get("charts", []), list, f"{origin}: charts", "[[charts]]")
+    baseline = baseline and os.path.join(base, baseline)
+    if flags.baseline is not None:
+        baseline = flags.baseline
+    for path in flags.values or ():
+        if not os.path.exists(path):
+            raise SettingError(f"--values {path}: no such file")
+    return Policy(
+        paths=[path for path in flags.paths if path != "-"],
+        reads_stdin="-" in flags.paths,
+        excluded=_path_test(table.get("exclude", []), base, f"{origin}: exclude"),
+        as_found=flags.as_found,
+        with_repository=flags.with_repository,
+        renders=[_render(item, base, f"{origin}: chart {n}") for n, item in enumerate(charts, 1)],
+        helm_values=flags.values or [],
+        helm_assignments=flags.set or [],
+        settings=config.settings,
+        assume_webhook=assume if flags.assume_webhook is None else flags.assume_webhook,
+        rules=selected - _rules(flags.ignore or [], "--ignore"),
+        severity=_severities(table.get("severity", {}), f"{origin}: severity"),
+        overrides=[
+            _override(item, config, f"{origin}: override {n}")
+            for n, item in enumerate(overrides, 1)
+        ],
+        baseline=None if flags.write_baseline else baseline,
+        fix="write" if flags.fix else "diff" if flags.diff else None,
+        new_baseline=flags.write_baseline,
+        timeline=flags.timeline,
+        format=flags.format,
+        fail_on=flags.fail_on or fail_on,
+    )
+
+
+def _typed(value: Any, kind: type, origin: str, wanted: str) -> Any:
+    if not isinstance(value, kind):
+        raise SettingError(f"{origin} cannot be {shown(value)}: write {wanted}")
+    return value
+
+
+def _texts(value: object, origin: str) -> list[str]:
+    items = [value] if isinstance(value, str) else _typed(value, list, origin, "a list of text")
+    return [_typed(item, str, origin, "a list of text") for item in items]
+
+
+def _rules(value: object, origin: str) -> frozenset[str]:
+    rules: set[str] = set()
+    for name in rule_names(",".join(_texts(value, origin))):
+        if name not in RULES and name not in _GROUPS:
+            raise SettingError(f"{origin}: {unknown('rule', name, RULES)}")
+        rules |= _GROUPS.get(name, {name})
+    return frozenset(rules)
+
+
+def _severities(value: object, origin: str) -> dict[str, Severity]:
+    severities: dict[str, Severity] = {}
+    for name, level in _typed(value, dict, origin, 'a table of rule = "warning"').items():
+        if level not in SEVERITIES:
+            raise SettingError(f"{origin}: {unknown('level', str(level), SEVERITIES)}")
+        severities |= dict.fromkeys(_rules(name, origin), level)
+    return severities
+
+
+def _path_test(value: object, base: str, origin: str) -> PathTest | None:
+    """Patterns as in .gitignore, from the configuration's directory."""
+    if not (patterns := _texts(value, origin)):
+        return None
+    from pathspec import GitIgnoreSpec
+
+    try:
+        spec = GitIgnoreSpec.from_lines(patterns)
+    except ValueError as error:
+        raise SettingError(f"{origin}: {error}") from None
+    return lambda file: spec.match_file(os.path.relpath(file, base or "."))
+
+
+def _render(value: object, base: str, origin: str) -> Render:
+    table = _typed(value, dict, origin, "a table")
+    for name in table.keys() - {"path", "values"}:
+        raise SettingError(f"{origin}: {unknown('setting', name, ['path', 'values'])}")
+    names = [_typed(table.get("path"), str, f"{origin}: path", "the chart's directory")]
+    names += _texts(table.get("values", []), f"{origin}: values")
+    chart, *values = (os.path.normpath(os.path.join(base, name)) for name in names)
+    for path in os.path.join(chart, "Chart.yaml"), *values:
+        if not os.path.isfile(path):
+            raise SettingError(f"{origin}: {path}: no such file")
+    return Render(chart, tuple(values))
+
+
+def _override(value: object, config: Config, origin: str) -> Override:
+    table = _typed(value, dict, origin, "a table")
+    known = {*_MATCHERS, "ignore", "severity", *SPELLINGS}
+    for name, item in table.items():
+        if name not in known:
+            raise SettingError(f"{origin}: {unknown('setting', name, known)}")
+        if name in SPELLINGS:
+            changed(config.settings, name, item, f"{origin}: {name}")
+    if not any(table.get(matcher) for matcher in _MATCHERS):
+        raise SettingError(f"{origin} needs paths, names or images")
+    return Override(
+        _path_test(table.get("paths", []), os.path.dirname(config.path or ""), f"{origin}: paths"),
+        _texts(table.get("names", []), f"{origin}: names"),
+        _texts(table.get("images", []), f"{origin}: images"),
+        _rules(table.get("ignore", []), f"{origin}: ignore"),
+        _severities(table.get("severity", {}), f"{origin}: severity"),
+        {name: table[name] for name in table.keys() & SPELLINGS.keys() - config.pinned},
+    )

@@ -1,0 +1,25 @@
+"""What --diff and --fix print, before the report."""
+
+import sys
+
+from ..files import MAX_FILE_BYTES
+from ..terminal import counted, say
+from .applying import Applied
+
+
+def show_diff(applied: Applied) -> None:
+    for note in applied.notes:
+        say(*note)
+    for change in applied.changes.values():
+        sys.stdout.buffer.writelines(change.diff())
+
+
+def show_fixed(applied: Applied, stdin: bytes | None) -> None:
+    """`stdin` is as it was read. Past the limit of size, that is only its beginning."""
+    for note in applied.notes:
+        say(*note)
+    if stdin is not None and len(stdin) <= MAX_FILE_BYTES:
+        sys.stdout.buffer.write(applied.stdin or stdin)
+    if applied.fixed:
+        files = counted(len(applied.changes), "file")
+        say(f"Fixed {counted(applied.fixed, 'workload')} in {files}.")

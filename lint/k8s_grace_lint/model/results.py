@@ -1,0 +1,29 @@
+"""What the rules found, before it is put into words and lines."""
+
+from collections.abc import Collection
+from typing import NamedTuple
+
+from k8s_grace_engine.assessment import Assessment
+from k8s_grace_engine.findings import Finding
+
+from .objects import FileFinding, LocatedWorkload, Problem
+
+
+class Result(NamedTuple):
+    """Of checking one workload."""
+
+    located: LocatedWorkload
+    file: str  # of its origin
+    subject: Assessment
+    findings: list[Finding]
+    reported: bool  # False: it was built only to keep a fix safe
+    muted: Collection[Finding] = ()  # for a fix: the sleep requests that are turned off
+
+
+class Checked(NamedTuple):
+    results: list[Result]
+    unrendered: list[FileFinding]
+    problems: list[Problem]
+    files: int
+    skipped: int
+    bad_comments: Collection[FileFinding] = ()
