@@ -29,7 +29,8 @@ function guarded(work, cleanUp) {
       work(...args);
     } catch (error) {
       failed = true;
-      log(`the agent is off: ${String(error).split("\n")[0]}`);
+      const cause = error instanceof Error ? error.message : String(error);
+      log(`the agent is off: ${cause.split("\n")[0]}`);
       cleanUp?.();
     }
   };

@@ -26,6 +26,7 @@ function retireConnections() {
   }
   return () => {
     const storeHeader = prototype._storeHeader;
+    /** @this {Response} */
     prototype._storeHeader = function (...args) {
       storeHeader.apply(this, args);
       if (typeof this._header !== "string" || !mayClose(this)) return;
