@@ -1,6 +1,7 @@
 """Turning edits into splices of one file's text, and proving that nothing else changes."""
 
 import json
+import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
@@ -12,6 +13,8 @@ from ..parsing.manifests import documents_in
 from ..parsing.values import Document
 from .splices import Splice, Unsafe, pieces, splice_for
 from .tree import objects_at
+
+_LONE_CR = "it has lines that end in CR alone (save it with LF or CRLF, and run --fix again)"
 
 
 class Rewritten(NamedTuple):
@@ -34,7 +37,9 @@ def rewrite(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
         made = {start: wanted[start] for start in wanted.keys() - refused.keys()}
         _verify(text, "".join(pieces(text, splices, 0, len(text))), made)
     except Unsafe as why:
-        return Rewritten([], dict.fromkeys(edits, str(why)))
+        # To YAML a lone CR ends a line. To the splices, as to git and patch, it does not.
+        cause = _LONE_CR if re.search(r"\r(?!\n)", text) else str(why)
+        return Rewritten([], dict.fromkeys(edits, cause))
     return Rewritten(splices, refused)
 
 
