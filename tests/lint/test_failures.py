@@ -1,15 +1,17 @@
-"""The linter when the disk is full, or a process is killed."""
+"""The linter when the disk is full, a file cannot be written, or a process is killed."""
 
 import json
 import os
 import signal
 import subprocess
 import sys
+import tempfile
+from pathlib import Path
 
 import pytest
 
 from k8s_grace_lint.parallel import in_two_phases, usable_cores
-from support.lint import SAFE, UNSAFE
+from support.lint import SAFE, UNSAFE, Project
 from support.programs import ours, wait_for
 
 PADDING = f"apiVersion: v1\nkind: ConfigMap\nmetadata: {{name: a}}\ndata: {{a: {'x' * 20_000}}}\n"
@@ -88,6 +90,33 @@ def test_a_fix_with_no_room_leaves_the_file_as_it_was(project):
     run = project.write({"a.yaml": UNSAFE}).lint("--fix", shell=with_room(0))
     assert (run.status, "cannot be replaced (File too large)" in run.err) == (1, True)
     assert (names_in(project), project.read("a.yaml")) == (["a.yaml"], UNSAFE)
+
+
+@pytest.mark.parametrize(
+    "saved",
+    [UNSAFE.replace("web:1.0", "web:2.0"), UNSAFE + "# more\n", UNSAFE[:-1]],
+    ids=["as long", "longer", "shorter"],
+)
+def test_a_file_that_is_saved_during_a_fix_keeps_what_was_saved(project, saved):
+    preparation = (
+        "from pathlib import Path; from k8s_grace_lint.fixing import applying\n"
+        f"real, save = applying.rewrite, lambda: Path('a.yaml').write_text({saved!r})\n"
+        "applying.rewrite = lambda *given: (real(*given), save())[0]"
+    )
+    done = run_after(project.write({"a.yaml": UNSAFE}), preparation, "--fix")
+    assert (done.returncode, project.read("a.yaml")) == (1, saved)
+    assert "it changed while it was being checked" in done.stderr
+
+
+def test_a_read_only_file_is_left_although_its_directory_would_allow_replacing_it():
+    # Nothing is read-only to root, so it asks as nobody, who cannot enter pytest's directories.
+    with tempfile.TemporaryDirectory() as directory:
+        project = Project(Path(directory)).write({"locked.yaml": UNSAFE, "open.yaml": UNSAFE})
+        for name, mode in (".", 0o777), ("locked.yaml", 0o444), ("open.yaml", 0o666):
+            (project.root / name).chmod(mode)
+        done = run_after(project, "if os.getuid() == 0: os.setreuid(65534, 0)", "--fix")
+        assert (project.read("locked.yaml"), project.read("open.yaml")) == (UNSAFE, SAFE)
+    assert (done.returncode, "cannot be replaced (it is read-only)" in done.stderr) == (1, True)
 
 
 @pytest.mark.parametrize(

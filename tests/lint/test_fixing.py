@@ -14,8 +14,9 @@ from hypothesis import strategies as st
 from k8s_grace_engine.assessment import assess
 from k8s_grace_engine.checking import check, mend
 from k8s_grace_engine.edits import Edit
+from k8s_grace_lint.fixing import rewriting
 from k8s_grace_lint.fixing.rewriting import rewrite
-from k8s_grace_lint.fixing.splices import pieces
+from k8s_grace_lint.fixing.splices import Splice, pieces
 from k8s_grace_lint.parsing.manifests import read_data
 from support.generated import pods
 from support.lint import HOOK, SAFE, SERVICE, UNSAFE
@@ -131,8 +132,8 @@ def test_in_any_style_a_fix_gives_what_the_webhook_would(subject, flow, indent, 
     data = yaml.dump(subject, sort_keys=sort, width=60, **style).encode()
     manifest = read_data("a", data)
     (entry,), text = manifest.entries, manifest.source.text
-    judged = assess(entry.workload, DEFAULTS)
-    edits = mend(judged, check(judged, {"missing-prestop"}), lambda finding: False)
+    assessed = assess(entry.workload, DEFAULTS)
+    edits = mend(assessed, check(assessed, {"missing-prestop"}), lambda finding: False)
     result = rewrite(text, {entry.start: edits})
     after = yaml.safe_load("".join(pieces(text, result.splices, 0, len(text))))
     if quotes != "|":  # where even the keys are block scalars, it may decline
@@ -151,6 +152,7 @@ def test_in_any_style_a_fix_gives_what_the_webhook_would(subject, flow, indent, 
         (with_grace(UNSAFE, " &t 30") + "x: *t\n", "an anchor shares"),
         (UNSAFE.replace("web\n", "web # 订单\n", 1).encode("gbk"), "bytes that are not UTF-8"),
         (UNSAFE + "---\napiVersion: v1\nkind: [\n", "part of the file cannot be read"),
+        (UNSAFE.replace("\n", "\r"), "lines that end in CR alone (save it with LF or CRLF"),
     ],
 )
 def test_what_cannot_be_edited_safely_is_left_with_instructions(project, content, why):
@@ -158,6 +160,30 @@ def test_what_cannot_be_edited_safely_is_left_with_instructions(project, content
     err = project.lint("--fix").err
     assert why in err
     assert 'spec.template.spec.containers[0].lifecycle.preStop: {"sleep": {"seconds": 10}}' in err
+
+
+TWO_OBJECTS = f"{UNSAFE}---\n{SERVICE}"
+
+
+@pytest.mark.parametrize(
+    ("made", "accepted"),
+    [
+        pytest.param(lambda right: right, True, id="the edit"),
+        pytest.param(lambda right: TWO_OBJECTS, False, id="no edit"),
+        pytest.param(lambda right: right.replace(": 40", ": 41"), False, id="another value"),
+        pytest.param(lambda right: right.replace("web:1.0", "web:2"), False, id="another field"),
+        pytest.param(lambda right: right.replace("[{port: 8080}]", "[]"), False, id="a neighbour"),
+        pytest.param(lambda right: right.partition("---")[0], False, id="an object lost"),
+        pytest.param(lambda right: f"{right}---\n{SERVICE}", False, id="an object more"),
+        pytest.param(lambda right: right + "x: [", False, id="bad YAML"),
+    ],
+)
+def test_a_splice_that_does_anything_but_its_edit_is_refused(monkeypatch, made, accepted):
+    splice = Splice(0, len(TWO_OBJECTS), made(with_grace(TWO_OBJECTS, " 40")))
+    monkeypatch.setattr(rewriting, "splice_for", lambda *given: splice)
+    result = rewrite(TWO_OBJECTS, {0: [Edit(("spec", "template", "spec", GRACE), 40)]})
+    refusal = ([], {0: "the edit would change more than it should"})
+    assert result == (([splice], {}) if accepted else refusal)
 
 
 def test_the_mode_and_a_symlink_are_kept(project):

@@ -55,3 +55,14 @@ def test_only_the_files_that_are_given_are_fixed(project, kustomize):
     assert [name for name, text in files.items() if project.read(name) != text] == ["a.yaml"]
     assert "k/web.yaml: Deployment web is not fixed, because its file was not among" in run.err
     assert project.lint(FLAG, "--fix", "./k/web.yaml").status == 0
+
+
+def test_workers_give_the_report_that_one_process_gives(project):
+    """Each workload's Service and owner are in the next file, which another process reads."""
+    owned = UNSAFE.replace("Deployment", "ReplicaSet").replace("spec:\n", OWNER + "spec:\n", 1)
+    for n in range(30):
+        parts = enumerate([PORTLESS, SERVICE, owned, UNSAFE])
+        project.write({f"{n}-{at}.yaml": text.replace("web", f"web{n}") for at, text in parts})
+    shared = project.lint()
+    assert shared.out.endswith("60 errors in 60 workloads from 120 files; 60 fixable with --fix.\n")
+    assert project.lint("--timeline").out.endswith(shared.out)  # which takes no workers
