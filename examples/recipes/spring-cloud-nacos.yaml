@@ -1,6 +1,11 @@
 # Spring Cloud with Nacos: leave the registry first, then outwait the callers' caches.
 # Nacos's client keeps a list for 10 s and Spring Cloud LoadBalancer for 35 s more.
 # Needs spring-boot-starter-actuator in the app, and sh and curl in the image.
+#
+# Nacos 3 needs Spring Cloud Alibaba 2025.0.0.0 or later. In earlier releases the hook's call uses
+# an API that Nacos 3 answers with 410, and the instance stays listed. There, either set
+# nacos.core.api.compatibility.admin.enabled=true on Nacos 3.0, or drop the hook and annotate the
+# Pod with `k8s-grace/agent: java` and `k8s-grace/delay: "50"`, which needs no actuator.
 apiVersion: apps/v1
 kind: Deployment
 metadata:

@@ -1,9 +1,11 @@
 import itertools
 import json
 import os
+import re
 
 import pytest
 
+from drain.nacos import nacos, own_network  # noqa: F401
 from drain.processes import HERE, TOKEN, Process, Sample
 from support.programs import free_port, need, ours
 
@@ -18,7 +20,7 @@ SERVERS = {
 
 @pytest.fixture(autouse=True)
 def _no_settings_from_outside(monkeypatch):
-    for name in [name for name in os.environ if name.startswith("K8S_GRACE_")]:
+    for name in [name for name in os.environ if re.match("K8S_GRACE_(?!TEST_)", name)]:
         monkeypatch.delenv(name)
 
 
@@ -77,14 +79,14 @@ def sample(run, tmp_path):
 def nginx(run):
     """Start nginx around the contents of an http block."""
 
-    def start(http, port):
+    def start(http, port, program=None):
         directory = run.new_directory()
         kinds = ("client_body", "proxy", "fastcgi", "uwsgi", "scgi")
         temporary = "".join(f"{kind}_temp_path {kind};" for kind in kinds)
         (directory / "nginx.conf").write_text(
             f"daemon off; pid nginx.pid; events {{}} http {{ access_log off; {temporary}\n{http} }}"
         )
-        command = [need("nginx"), "-p", directory, "-c", "nginx.conf", "-e", "stderr"]
+        command = [program or need("nginx"), "-p", directory, "-c", "nginx.conf", "-e", "stderr"]
         return run(command, port, directory=directory)
 
     return start

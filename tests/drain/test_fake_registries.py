@@ -1,6 +1,7 @@
 """Nacos and Eureka, against the fakes in fakes.py."""
 
 import asyncio
+import itertools
 import logging
 import time
 
@@ -91,6 +92,45 @@ def test_a_nacos_that_refuses_is_explained_and_the_app_still_serves(options, rea
         wait_for(lambda: reason in caplog.text, "the warning")
         assert client.get("/healthz/ready").status_code == 200
     assert "hunter" not in caplog.text
+
+
+@pytest.mark.parametrize(
+    ("release", "options", "used"),
+    [
+        ("2.5", {}, "v1"),
+        ("2.5", {"api": "v2"}, "v1"),
+        ("3.0", {"api": "v3"}, "v1"),
+        ("3.2", {}, "v3"),
+    ],
+)
+def test_nacos_gets_a_v1_call_or_else_many_copies(release, options, used, monkeypatch):
+    monkeypatch.setattr("k8s_grace_drain._nacos._TO_COPY", 600)
+    with FakeNacos(release) as server:
+        asyncio.run(Nacos(PAY, server.url, **options).register())
+    versions = [call.path.split("/")[2] for call in server.calls]
+    assert versions == ["v1"] + ([] if used == "v1" else ["v3"] * 24)
+
+
+@pytest.mark.parametrize("status", [400, 403, 404, 410, 500, 501, 502])
+def test_nacos_gets_its_v3_call_however_v1_is_refused(status):
+    with Fake(lambda call: (status, "") if "/v1/" in call.path else (200, {"code": 0})) as server:
+        assert asyncio.run(Nacos(PAY, server.url).heartbeat()) is True
+
+
+def test_a_nacos_node_that_is_down_does_not_fail_the_copies():
+    statuses = itertools.cycle([404, 200, 502])
+    with Fake(lambda call: (next(statuses), {"code": 0})) as server:
+        assert asyncio.run(Nacos(PAY, server.url).heartbeat()) is True
+
+
+def test_a_slow_nacos_gets_fewer_copies():
+    def answer(call):
+        time.sleep(0.8)
+        return (404, "") if "/v1/" in call.path else (200, {"code": 0})
+
+    with Fake(answer) as server:
+        asyncio.run(Nacos(PAY, server.url).register())
+    assert len(server.calls) == 2
 
 
 def test_a_nacos_error_inside_a_200_is_an_error():
