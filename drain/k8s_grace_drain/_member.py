@@ -9,7 +9,7 @@ from . import _calls
 from ._board import Board, SharedBoard
 from ._log import log
 from ._plan import Plan
-from ._registrar import Registrar
+from ._registries.registrar import Registrar
 from ._server import Server
 from ._state import Order, Record, State
 

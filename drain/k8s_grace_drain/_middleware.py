@@ -13,7 +13,7 @@ from ._calls import Callback, callbacks
 from ._life import Life
 from ._lifespan import Lifespan
 from ._plan import Plan
-from ._registry import Registry
+from ._registries.protocol import Registry
 from ._routes import OPS, Routes
 from ._server import Server
 from ._state import State

@@ -5,7 +5,7 @@ from dataclasses import dataclass
 
 from ._calls import Callback
 from ._log import log
-from ._registry import Registry, timing
+from ._registries.protocol import Registry, timing
 from ._settings import MARGIN
 
 

@@ -7,7 +7,7 @@ from datetime import UTC, datetime
 from ._asgi import Scope, Send, reply
 from ._life import Life
 from ._log import log
-from ._registry import CALL_LIMIT
+from ._registries.protocol import CALL_LIMIT
 from ._state import Order, State
 
 OPS = "/ops/v1/"

@@ -104,7 +104,7 @@ def test_a_nacos_that_refuses_is_explained_and_the_app_still_serves(options, rea
     ],
 )
 def test_nacos_gets_a_v1_call_or_else_many_copies(release, options, used, monkeypatch):
-    monkeypatch.setattr("k8s_grace_drain._nacos._TO_COPY", 600)
+    monkeypatch.setattr("k8s_grace_drain._registries.nacos._TO_COPY", 600)
     with FakeNacos(release) as server:
         asyncio.run(Nacos(PAY, server.url, **options).register())
     versions = [call.path.split("/")[2] for call in server.calls]

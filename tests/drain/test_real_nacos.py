@@ -74,8 +74,10 @@ def test_a_whole_life_with_a_password(nacos, sample):
 
 
 def test_a_cluster_behind_one_address_agrees_with_or_without_v1(nacos, nginx, monkeypatch):
-    monkeypatch.setattr("k8s_grace_drain._nacos._TO_COPY", 600)
-    monkeypatch.setattr("k8s_grace_drain._endpoint.CALL_LIMIT", 60)  # Three JVMs, all cold.
+    monkeypatch.setattr("k8s_grace_drain._registries.nacos._TO_COPY", 600)
+    monkeypatch.setattr(
+        "k8s_grace_drain._registries.endpoint.CALL_LIMIT", 60
+    )  # Three JVMs, all cold.
     nodes = nacos(CLUSTER)
     api = "v2" if fetch(nodes[0].port, "/nacos/v2/ns/operator/metrics")[0] == 200 else "v3"
     servers = "".join(f"server 127.0.0.1:{port};" for port in CLUSTER)

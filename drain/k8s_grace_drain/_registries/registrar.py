@@ -4,10 +4,10 @@ import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 
-from ._calls import call_within
-from ._log import describe, log
-from ._registry import CALL_LIMIT, Registry
-from ._state import Listed
+from .._calls import call_within
+from .._log import describe, log
+from .._state import Listed
+from .protocol import CALL_LIMIT, Registry
 
 _RETRY = 1
 

@@ -7,9 +7,9 @@ from collections.abc import Awaitable, Callable
 from typing import Literal
 from urllib.parse import urlsplit
 
-from ._endpoint import Endpoint
-from ._registry import CALL_LIMIT, Instance, RegistryError, timing
-from ._settings import secret
+from .._settings import secret
+from .endpoint import Endpoint
+from .protocol import CALL_LIMIT, Instance, RegistryError, timing
 
 _PATHS = {"v1": "/v1/ns/instance", "v2": "/v2/ns/instance", "v3": "/v3/client/ns/instance"}
 _LOGINS = {"v1": "/v1/auth/login", "v2": "/v1/auth/login", "v3": "/v3/auth/user/login"}

@@ -2,8 +2,8 @@
 
 import math
 
-from ._endpoint import Endpoint, segment
-from ._registry import Instance, timing
+from .endpoint import Endpoint, segment
+from .protocol import Instance, timing
 
 
 class Eureka:

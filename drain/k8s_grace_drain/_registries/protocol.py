@@ -5,7 +5,7 @@ from collections.abc import Mapping
 from dataclasses import dataclass, field
 from typing import Protocol, runtime_checkable
 
-from ._settings import seconds
+from .._settings import seconds
 
 CALL_LIMIT = 3  # Seconds that any one call to a registry may take.
 

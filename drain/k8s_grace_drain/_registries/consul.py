@@ -2,9 +2,9 @@
 
 import os
 
-from ._endpoint import Endpoint, segment
-from ._registry import Instance, timing
-from ._settings import secret
+from .._settings import secret
+from .endpoint import Endpoint, segment
+from .protocol import Instance, timing
 
 
 class Consul:

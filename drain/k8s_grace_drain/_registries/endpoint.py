@@ -6,7 +6,7 @@ from collections.abc import Container
 from typing import TYPE_CHECKING, Any
 from urllib.parse import quote, unquote, urlsplit
 
-from ._registry import CALL_LIMIT, RegistryError
+from .protocol import CALL_LIMIT, RegistryError
 
 if TYPE_CHECKING:
     import httpx

@@ -8,8 +8,8 @@ from collections.abc import Callable, Mapping
 from contextlib import suppress
 from typing import Any, TypeVar
 
-from ._calls import in_thread
-from ._registry import CALL_LIMIT, Instance, RegistryError, timing
+from .._calls import in_thread
+from .protocol import CALL_LIMIT, Instance, RegistryError, timing
 
 T = TypeVar("T")
 
