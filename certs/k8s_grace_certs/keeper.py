@@ -12,11 +12,14 @@ from datetime import UTC, datetime
 from typing import NamedTuple
 
 from cryptography import x509
+from lightkube import Client
+from lightkube.resources.core_v1 import Secret
+
+from k8s_grace_kube.errors import ClusterError, asking
 
 from .configurations import Configuration, authorities_in, publish, read_configurations
 from .issuing import Pair
 from .keyring import Keyring, Lifetimes, new_keyring, read_keyring, renewed
-from .kube import Api, ApiError
 from .serving import Presented, announce
 
 log = logging.getLogger("k8s_grace.certs")
@@ -42,13 +45,13 @@ def pace_for(lifetimes: Lifetimes) -> Pace:
 
 class Keeper:
     def __init__(
-        self, api: Api, namespace: str, secret: str, configuration: str, lifetimes: Lifetimes
+        self, api: Client, namespace: str, secret: str, configuration: str, lifetimes: Lifetimes
     ) -> None:
         self.presented = Presented()
         self.authority: x509.Certificate | None = None  # of the pair that is being served
         self.distrust = "no certificate from the Secret is being served yet"
         self._api, self._configuration, self._lifetimes = api, configuration, lifetimes
-        self._secret = f"/api/v1/namespaces/{namespace}/secrets/{secret}"
+        self._namespace, self._secret = namespace, secret
         self._pace = pace_for(lifetimes)
         # The newest authority, and since when this replica has seen it in every caBundle.
         self._published: tuple[x509.Certificate, float] | None = None
@@ -67,7 +70,7 @@ class Keeper:
             try:
                 self._round()
                 return
-            except ApiError as error:
+            except ClusterError as error:
                 if error.status != 409 or not tries_left:
                     raise
 
@@ -86,7 +89,7 @@ class Keeper:
             for configuration in configurations:
                 if set(configuration.bundles()) != {keyring.bundle}:
                     publish(self._api, configuration, keyring.bundle)
-                    log.info("Set the caBundle of %s", configuration.path)
+                    log.info("Set the caBundle of %s %s", configuration.kind, configuration.name)
             trusted = [[newest, *keyring.retired]]
             self._switch(keyring, self._published_for(newest), self.authority in trusted[0])
         finally:
@@ -98,12 +101,14 @@ class Keeper:
         self, configurations: list[Configuration], trusted: list[list[x509.Certificate]]
     ) -> Keyring:
         names = sorted({host for item in configurations for host in item.hosts()})
+        title = f"Secret {self._namespace}/{self._secret}"
         try:
-            secret = self._api.get(self._secret)
-        except ApiError as error:
+            with asking(f"read {title}"):
+                secret = self._api.get(Secret, self._secret, namespace=self._namespace)
+        except ClusterError as error:
             advice = "; apply the manifests again to get it back" * (error.status == 404)
-            raise ApiError(f"{error}{advice}", error.status) from None
-        data = secret.get("data") or {}
+            raise ClusterError(f"{error}{advice}", error.status) from None
+        data = secret.data or {}
         if (stored := read_keyring(data)) is None:
             # Running replicas still serve what the API server trusted until now.
             keyring = new_keyring(names, self._lifetimes, [ca for cas in trusted for ca in cas])
@@ -115,7 +120,9 @@ class Keeper:
             ):
                 keyring = keyring._replace(retired=())
         if keyring is not stored:
-            self._api.put(self._secret, {**secret, "data": {**data, **keyring.data()}})
+            secret.data = {**data, **keyring.data()}
+            with asking(f"update {title}"):
+                self._api.replace(secret)
             log.info("%s", _news(stored, keyring))
         return keyring
 

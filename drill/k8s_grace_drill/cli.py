@@ -10,7 +10,7 @@ from contextlib import closing
 from pathlib import Path
 
 from k8s_grace_kube.errors import ClusterError
-from k8s_grace_kube.kubeconfig import connect
+from k8s_grace_kube.kubeconfig import from_kubeconfig
 
 from . import as_html, as_json, as_text
 from .as_text import printable
@@ -82,7 +82,7 @@ def _run(flags: argparse.Namespace, plan: Plan) -> Record:
     target = parse_target(flags.target)
     if flags.namespace and not re.fullmatch(r"[a-z0-9-]{1,63}", flags.namespace):
         raise DrillError("--namespace must be lower-case letters, digits and hyphens")
-    cluster = Cluster(connect(flags.kubeconfig, flags.context, flags.namespace), *target)
+    cluster = Cluster(from_kubeconfig(flags.kubeconfig, flags.context, flags.namespace), *target)
     with _runner() as runner:
         try:
             runner.run(_inspect(cluster))
@@ -92,7 +92,7 @@ def _run(flags: argparse.Namespace, plan: Plan) -> Record:
             with closing(Progress()) as progress:
                 return runner.run(_drill(cluster, plan, progress))
         finally:
-            runner.run(cluster.access.client.close())
+            runner.run(cluster.close())
 
 
 def _runner() -> asyncio.Runner:

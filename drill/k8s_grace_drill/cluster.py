@@ -7,12 +7,13 @@ from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 from typing import Any
 
-from lightkube import ApiError
 from lightkube.resources.apps_v1 import DaemonSet, Deployment, StatefulSet
 from lightkube.resources.core_v1 import Pod, Service
 
 from k8s_grace_engine.fields import dig, dig_list, dig_text, dig_texts
-from k8s_grace_kube.kubeconfig import Access
+from k8s_grace_kube.access import Access
+from k8s_grace_kube.clients import async_client
+from k8s_grace_kube.errors import ClusterError, asking
 
 from .errors import DrillError
 from .pods import Timeline
@@ -33,16 +34,12 @@ class Missing(Refusal):
 @contextmanager
 def _asking(what: str) -> Iterator[None]:
     try:
-        yield
-    except ApiError as error:
-        code = error.status.code or 500
-        problem = Missing if code == 404 else Refusal if code < 500 else DrillError
-        raise problem(f"cannot {what}: {(error.status.message or '')[:400]}") from None
-    except Exception as error:  # of its HTTP client, TLS or a plugin: lightkube wraps none of them
-        cause = " ".join(str(error).partition("For more information")[0].split())[:400]
-        if isinstance(error, KeyError) and error.args == ("token",):
-            cause = "the credential plugin gave no token, and its certificates are not supported"
-        raise DrillError(f"cannot {what}: {cause or type(error).__name__}") from None
+        with asking(what):
+            yield
+    except ClusterError as error:
+        refused = 400 <= error.status < 500
+        problem = Missing if error.status == 404 else Refusal if refused else DrillError
+        raise problem(str(error)) from None
 
 
 class Cluster:
@@ -52,13 +49,17 @@ class Cluster:
 
     def __init__(self, access: Access, kind: str, name: str) -> None:
         self.access = access
-        self._client, self._kind, self._name = access.client, kind, name
+        self._client = async_client(access, manager="k8s-grace-drill")
+        self._kind, self._name = kind, name
         # Finer than kubectl's seconds: the same value twice would restart nothing.
         self._stamp = datetime.now(UTC).isoformat()
         self._version: str | None = None
         self.timeline = Timeline(self._stamp)
         self.problem = ""  # why the view of the Pods was broken for a time, if it was
         self.lost = ""  # that the workload is gone, if it is
+
+    async def close(self) -> None:
+        await self._client.close()
 
     async def refresh(self) -> None:
         where = f"in namespace {self.access.namespace} of {self.access.server}"
@@ -126,7 +127,8 @@ class Cluster:
                 name = f"{short}.{self.access.namespace}"
                 balancers = dig_list(service, "status", "loadBalancer", "ingress")
                 addresses = [name, f"{name}.svc", f"{name}.svc.cluster.local"]
-                addresses += [short] * self.access.is_beside_us
+                # A bare name resolves only in a Pod of the same namespace.
+                addresses += [short] * (self.access.own_namespace == self.access.namespace)
                 addresses += dig_list(service, "spec", "clusterIPs")
                 addresses += [dig(x, "ip") or dig(x, "hostname") for x in balancers]
                 if selector := dig_texts(service, "spec", "selector"):

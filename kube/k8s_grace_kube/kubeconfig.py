@@ -1,71 +1,44 @@
 """Choosing a cluster as kubectl does. lightkube alone reads one file, and prefers the Pod's own."""
 
 import os
-import ssl
-from dataclasses import dataclass
+import shutil
+from dataclasses import replace
 from pathlib import Path
 
-import httpx2
 import orjson
 import yaml
-from lightkube import AsyncClient, ConfigError, KubeConfig
-from lightkube.config.client_adapter import verify_cluster
-from lightkube.config.kubeconfig import SingleConfig
-from lightkube.config.models import User
-from yarl import URL
+from httpx2 import URL, InvalidURL
+from lightkube import ConfigError, KubeConfig
 
 from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
 from k8s_grace_engine.spelling import unknown
 
+from .access import Access, from_service_account
 from .errors import ClusterError
 
 _FILE_KEYS = ("certificate-authority", "client-certificate", "client-key", "tokenFile")
-# lightkube passes over these in silence: we would act as somebody else, or check the wrong name.
-_UNSUPPORTED = ("as", "as-groups", "as-uid", "tls-server-name")
+# lightkube passes over these in silence, and we would act as somebody else.
+_IMPERSONATION = ("as", "as-groups", "as-uid")
+_TOLD_TO_PLUGINS = (
+    "server",
+    "tls-server-name",
+    "insecure-skip-tls-verify",
+    "certificate-authority-data",
+    "proxy-url",
+)
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")  # which Go never reaches through HTTPS_PROXY
 
 
-@dataclass(frozen=True)
-class Access:
-    context: str
-    server: str
-    namespace: str
-    client: AsyncClient
-    is_beside_us: bool  # we run in a Pod of that namespace, where a Service's bare name resolves
-
-
-class _Transport(httpx2.AsyncBaseTransport):
-    """Our own TLS settings under lightkube. Only a whole client reads HTTPS_PROXY and NO_PROXY."""
-
-    def __init__(self, config: SingleConfig, proxy: str | None, trust_env: bool) -> None:
-        tls = verify_cluster(config.cluster, config.user or User(), config.abs_file, trust_env)
-        # Verify as kubectl does: a CA may lack optional fields, and need not be a root.
-        tls.verify_flags &= ~ssl.VERIFY_X509_STRICT
-        tls.verify_flags |= ssl.VERIFY_X509_PARTIAL_CHAIN
-        self._client = httpx2.AsyncClient(verify=tls, proxy=proxy, trust_env=trust_env)
-
-    async def handle_async_request(self, request: httpx2.Request) -> httpx2.Response:
-        return await self._client.send(request, stream=True)
-
-    async def aclose(self) -> None:
-        await self._client.aclose()
-
-
-def connect(path: str | None, context: str | None, namespace: str | None) -> Access:
+def from_kubeconfig(path: str | None, context: str | None, namespace: str | None) -> Access:
+    """Takes kubectl's three flags. With no kubeconfig, a Pod's service account serves."""
     files = _files(path)
+    if not files and (context or "KUBERNETES_SERVICE_HOST" not in os.environ):
+        raise ClusterError("found no kubeconfig: give --kubeconfig, or set KUBECONFIG")
     try:
-        config, proxy = _merged(files, context) if files else (_in_cluster(context), None)
-        server = URL(config.cluster.server)
-        remote = server.host not in ("localhost", "127.0.0.1", "::1")  # Go's rule for proxies
-        client = AsyncClient(
-            config,
-            namespace=namespace,
-            field_manager="k8s-grace-drill",
-            transport=_Transport(config, proxy, trust_env=remote),
-        )
-        beside = not files and client.namespace == config.namespace
-        shown = str(server.with_user(None))
-        return Access(config.context_name, shown, client.namespace, client, beside)
-    except (ConfigError, OSError, TypeError, ValueError) as error:
+        if files:
+            return _merged(files, context, namespace)
+        return replace(from_service_account(namespace=namespace), proxy_variables=True)
+    except (ConfigError, InvalidURL, OSError, TypeError, ValueError) as error:
         raise ClusterError(f"cannot use the kubeconfig: {error}") from None
 
 
@@ -77,16 +50,8 @@ def _files(given: str | None) -> list[Path]:
     return [path for path in paths if path.exists()]
 
 
-def _in_cluster(context: str | None) -> SingleConfig:
-    if context or "KUBERNETES_SERVICE_HOST" not in os.environ:
-        raise ClusterError("found no kubeconfig: give --kubeconfig, or set KUBECONFIG")
-    config = KubeConfig.from_service_account().get()
-    assert config
-    return config._replace(context_name="(in-cluster)")
-
-
-def _merged(files: list[Path], chosen: str | None) -> tuple[SingleConfig, str | None]:
-    """The chosen context, and its proxy. The first file to define a name wins."""
+def _merged(files: list[Path], chosen: str | None, namespace: str | None) -> Access:
+    """The first file to define a name wins."""
     named: dict[str, dict[str, Object]] = {"cluster": {}, "user": {}, "context": {}}
     for path in files:
         document = _load(path)
@@ -109,11 +74,13 @@ def _merged(files: list[Path], chosen: str | None) -> tuple[SingleConfig, str | 
     user = pick("user", dig_text(context, "user")) if context.get("user") else {}
     if not cluster.get("server"):
         raise ClusterError(f"the cluster of context {chosen} has no server")
-    for key in _UNSUPPORTED:
-        if user.get(key) or cluster.get(key):
-            raise ClusterError(f"context {chosen} sets `{key}`, which the drill does not support")
+    for key in _IMPERSONATION:
+        if user.get(key):
+            raise ClusterError(f"context {chosen} sets `{key}`, which is not supported")
     if isinstance(user.get("exec"), dict):
-        _adapt_plugin(user["exec"])
+        _adapt_plugin(user["exec"], cluster)
+    if namespace:
+        context["namespace"] = namespace
     one = {
         "clusters": [{"name": "it", "cluster": cluster}],
         "users": [{"name": "it", "user": user}],
@@ -121,7 +88,12 @@ def _merged(files: list[Path], chosen: str | None) -> tuple[SingleConfig, str | 
     }
     config = KubeConfig.from_dict(one).get(chosen)
     assert config
-    return config, dig_text(cluster, "proxy-url") or None
+    return Access(
+        config,
+        dig_text(cluster, "proxy-url") or None,
+        dig_text(cluster, "tls-server-name") or None,
+        proxy_variables=URL(config.cluster.server).host not in _LOOPBACK,
+    )
 
 
 def _load(path: Path) -> object:
@@ -145,9 +117,18 @@ def _anchored(entry: Object, directory: Path) -> Object:
     return entry
 
 
-def _adapt_plugin(plugin: Object) -> None:
+def _adapt_plugin(plugin: Object, cluster: Object) -> None:
     """lightkube refuses v1 by name, though it is as v1beta1, and tells plugins nothing."""
-    asked = {"kind": "ExecCredential", "apiVersion": plugin.get("apiVersion")}
-    info = orjson.dumps({**asked, "spec": {"interactive": False}}).decode()
+    if not shutil.which(command := dig_text(plugin, "command")):
+        hint = " ".join(dig_text(plugin, "installHint").split())
+        raise ClusterError(f"the credential plugin {command} was not found. {hint}".strip())
+    spec: Object = {"interactive": False}
+    if plugin.get("provideClusterInfo"):
+        spec["cluster"] = {key: cluster[key] for key in _TOLD_TO_PLUGINS if key in cluster}
+        for entry in dig_list(cluster, "extensions"):
+            if dig(entry, "name") == "client.authentication.k8s.io/exec":
+                spec["cluster"]["config"] = dig(entry, "extension")
+    asked = {"kind": "ExecCredential", "apiVersion": plugin.get("apiVersion"), "spec": spec}
+    info = orjson.dumps(asked).decode()
     plugin["env"] = [*dig_list(plugin, "env"), {"name": "KUBERNETES_EXEC_INFO", "value": info}]
     plugin["apiVersion"] = "client.authentication.k8s.io/v1beta1"

@@ -5,13 +5,15 @@ import base64
 import json
 import ssl
 import subprocess
+from contextlib import closing
 
 import pytest
 from lightkube.resources.core_v1 import Namespace
 
 from drill.servers import Exchange, kubeconfig, serving
-from k8s_grace_certs.kube import Api
-from k8s_grace_kube.kubeconfig import connect
+from k8s_grace_kube.access import from_service_account
+from k8s_grace_kube.clients import async_client, client
+from k8s_grace_kube.kubeconfig import from_kubeconfig
 from support.programs import need
 
 CA = "basicConstraints=critical,CA:TRUE\nkeyUsage=critical,keyCertSign"
@@ -50,7 +52,8 @@ def as_the_webhook(url, directory, monkeypatch):
     monkeypatch.setenv("KUBERNETES_SERVICE_HOST", "127.0.0.1")
     monkeypatch.setenv("KUBERNETES_SERVICE_PORT", url.rpartition(":")[2])
     (directory / "token").write_text("token")
-    return Api(directory, keep_alive=False).get("/api/v1/namespaces/shop")
+    with closing(client(from_service_account(directory))) as api:
+        return api.get(Namespace, "shop").to_dict()
 
 
 def as_the_drill(url, directory, monkeypatch):
@@ -60,11 +63,11 @@ def as_the_drill(url, directory, monkeypatch):
     (directory / "kubeconfig").write_text(json.dumps(config))
 
     async def get():
-        client = connect(str(directory / "kubeconfig"), None, None).client
+        api = async_client(from_kubeconfig(str(directory / "kubeconfig"), None, None))
         try:
-            return (await client.get(Namespace, "shop")).to_dict()
+            return (await api.get(Namespace, "shop")).to_dict()
         finally:
-            await client.close()
+            await api.close()
 
     return asyncio.run(get())
 

@@ -18,8 +18,10 @@ from k8s_grace_certs.configurations import authorities_in
 from k8s_grace_certs.issuing import covers, is_signed_by, new_authority
 from k8s_grace_certs.keeper import Keeper
 from k8s_grace_certs.keyring import Lifetimes, NewerFormat
-from k8s_grace_certs.kube import Api, ApiError
 from k8s_grace_certs.serving import out_of_date
+from k8s_grace_kube.access import from_service_account
+from k8s_grace_kube.clients import client
+from k8s_grace_kube.errors import ClusterError
 from support.apiserver import api_server
 from support.chart import one, rendered
 from support.programs import wait_for
@@ -58,7 +60,7 @@ class Release:
         monkeypatch.setattr(keeper, "time", SimpleNamespace(monotonic=lambda: self.now))
 
     def replica(self, *lifetimes):
-        self.apis.append(api := Api(self.account))
+        self.apis.append(api := client(from_service_account(self.account)))
         return Keeper(api, self.name, f"{self.name}-certs", self.name, Lifetimes(*lifetimes))
 
     def running(self):
@@ -236,7 +238,7 @@ def test_the_secret_of_a_later_release_is_left_alone(release):
 def test_with_the_secret_gone_the_last_pair_stays(release):
     replica, _ = release.running()
     release.server.http.delete(release.secret).raise_for_status()
-    with pytest.raises(ApiError, match="not found"):
+    with pytest.raises(ClusterError, match="not found"):
         replica.refresh()
     assert release.trusts(replica) and not replica.distrust
 
@@ -245,7 +247,7 @@ def test_a_replica_that_cannot_repair_the_ca_bundle_says_that_it_is_not_trusted(
     replica, _ = release.running()
     release.server.http.delete(release.secret).raise_for_status()
     release.server.kubectl("replace", "--filename", "-", stdin=mutating(release))
-    with pytest.raises(ApiError):
+    with pytest.raises(ClusterError):
         replica.refresh()
     assert "caBundle lacks" in replica.distrust
 
@@ -266,6 +268,6 @@ def test_after_a_change_of_source_the_old_replicas_leave_the_ca_bundle_alone(rel
     values.append(f"certificates.caBundle={theirs.decode()}")
     objects = rendered(*values, release=release.name, namespace=release.name)
     release.server.apply([item for item in objects if "webhooks" in item])
-    with pytest.raises(ApiError, match="now takes its certificates from secret"):
+    with pytest.raises(ClusterError, match="now takes its certificates from secret"):
         replica.refresh()
     assert release.bundles() == [theirs, theirs]

@@ -10,8 +10,9 @@ from http.server import BaseHTTPRequestHandler, HTTPServer
 import pytest
 
 from k8s_grace_certs.files import issue_into
-from k8s_grace_certs.kube import Api, ApiError
 from k8s_grace_engine.settings import Settings
+from k8s_grace_kube.access import from_service_account
+from k8s_grace_kube.errors import ClusterError
 from k8s_grace_webhook.upkeep import ClusterVersion
 from support.manifests import pod, review_of
 from support.programs import wait_for
@@ -61,7 +62,7 @@ def cluster(tmp_path, monkeypatch):
 
 @pytest.fixture
 def version(cluster, tmp_path):
-    return ClusterVersion(Api(tmp_path, keep_alive=False), Settings())
+    return ClusterVersion(from_service_account(tmp_path), Settings())
 
 
 def is_native(version):
@@ -100,7 +101,7 @@ def test_a_failure_keeps_the_last_known_version(cluster, version, answer):
     cluster.runs("v1.29.4")
     version.refresh()
     cluster.runs(answer)
-    with pytest.raises(ApiError):
+    with pytest.raises(ClusterError):
         version.refresh()
     assert version.settings.kube_version == (1, 29)
 

@@ -14,13 +14,15 @@ from pathlib import Path
 from k8s_grace_certs.files import CA, issue_into
 from k8s_grace_certs.keeper import Keeper
 from k8s_grace_certs.keyring import Lifetimes
-from k8s_grace_certs.kube import SERVICE_ACCOUNT, Api, ApiError
 from k8s_grace_certs.serving import BadPair, Mounted
 from k8s_grace_certs.trust import Caller
 from k8s_grace_engine import config
 from k8s_grace_engine.agents.edits import AgentImage
 from k8s_grace_engine.rules import DEFAULT_RULES
 from k8s_grace_engine.settings import SettingError, Settings
+from k8s_grace_kube.access import SERVICE_ACCOUNT, from_service_account
+from k8s_grace_kube.clients import client
+from k8s_grace_kube.errors import ClusterError
 
 from . import logs
 from .admission import Admission
@@ -30,6 +32,7 @@ from .upkeep import Certificates, ClusterVersion, certificate_fault, keep_certif
 from .validation import Policy
 
 _SHUTDOWN_DELAY = 10
+_API_SECONDS = 5
 _SAMPLE = (
     '{"apiVersion":"admission.k8s.io/v1","kind":"AdmissionReview","request":{"uid":"1",'
     '"operation":"CREATE","object":{"kind":"Pod","spec":{"containers":[{"name":"app","image":"app"}]}}}}'
@@ -50,7 +53,7 @@ def serve(flags: argparse.Namespace) -> None:
         try:
             version = _cluster_version(flags, settings, local)
             certificates = _certificates(flags, listener, stack)
-        except (ApiError, BadPair) as error:
+        except (ClusterError, BadPair) as error:
             raise SettingError(str(error)) from None
 
         def unready() -> str:
@@ -98,11 +101,11 @@ def _cluster_version(
     if not (in_cluster or flags.service_account or flags.cert_secret):
         return None
     try:
-        api = Api(flags.service_account or SERVICE_ACCOUNT, keep_alive=False)
-    except ApiError as error:
+        access = from_service_account(flags.service_account or SERVICE_ACCOUNT)
+    except ClusterError as error:
         advice = "" if flags.cert_secret else "; or set --hook or --kube-version"
-        raise ApiError(f"{error}{advice}") from None
-    return ClusterVersion(api, settings)
+        raise ClusterError(f"{error}{advice}") from None
+    return ClusterVersion(access, settings)
 
 
 def _certificates(
@@ -111,7 +114,8 @@ def _certificates(
     if flags.cert_dir:
         return Mounted(flags.cert_dir, flags.ca_bundle and Caller(flags.cert_name, flags.ca_bundle))
     if flags.cert_secret:
-        api, usual = Api(flags.service_account or SERVICE_ACCOUNT), Lifetimes()
+        api = client(from_service_account(flags.service_account or SERVICE_ACCOUNT), _API_SECONDS)
+        usual = Lifetimes()
         lifetimes = Lifetimes(
             flags.cert_lifetime or usual.serving, flags.ca_lifetime or usual.authority
         )

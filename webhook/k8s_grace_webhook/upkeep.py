@@ -10,9 +10,11 @@ from cryptography import x509
 
 from k8s_grace_certs.issuing import lifetime_of
 from k8s_grace_certs.keyring import NewerFormat
-from k8s_grace_certs.kube import Api, ApiError
 from k8s_grace_certs.serving import BadPair, Presented, out_of_date
 from k8s_grace_engine.settings import Settings, kube_version
+from k8s_grace_kube.access import Access
+from k8s_grace_kube.clients import server_version
+from k8s_grace_kube.errors import ClusterError
 
 from . import metrics
 
@@ -40,9 +42,8 @@ class Certificates(Protocol):
 class ClusterVersion:
     """The settings, completed with the version of the oldest API server that answers."""
 
-    def __init__(self, api: Api, settings: Settings) -> None:
-        """`api` must connect anew for each call, so as to meet every server behind the address."""
-        self._api, self._given = api, settings
+    def __init__(self, access: Access, settings: Settings) -> None:
+        self._access, self._given = access, settings
         self.settings: Settings | None = None
 
     @property
@@ -61,11 +62,11 @@ class ClusterVersion:
             log.info("The cluster is at %d.%d, so sleeps are %s", *version, form)
 
     def _ask(self) -> tuple[int, int]:
-        text = self._api.get("/version").get("gitVersion")
+        text = server_version(self._access)
         try:
             return kube_version(text)
         except ValueError:
-            raise ApiError(f"cannot read the version {text!r}: set --kube-version") from None
+            raise ClusterError(f"cannot read the version {text!r}: set --kube-version") from None
 
 
 def keep_certificates(certificates: Certificates) -> None:
@@ -107,7 +108,7 @@ def repeat(what: str, task: Callable[[], None], pause: Callable[[], float]) -> N
                 last = ""
             except Exception as error:
                 metrics.errors(what).inc()
-                expected = isinstance(error, ApiError | BadPair | NewerFormat | OSError)
+                expected = isinstance(error, ClusterError | BadPair | NewerFormat | OSError)
                 if repr(error) != last:
                     log.error("Cannot refresh the %s: %s", what, error, exc_info=not expected)
                 last = repr(error)
