@@ -9,7 +9,7 @@ from pathlib import Path
 from cryptography import x509
 
 from .files import CERTIFICATE, KEY
-from .trust import Caller
+from .trust import ClientConfig
 
 log = logging.getLogger("k8s_grace.certs")
 
@@ -30,7 +30,7 @@ class Presented:
         # Loading into a live context would leave it broken when the key turns out not to match.
         connection.context = self._current
 
-    def present(self, chain: bytes, key: bytes, caller: Caller | None = None) -> None:
+    def present(self, chain: bytes, key: bytes, client_config: ClientConfig | None = None) -> None:
         """Raises BadPair, and then the last good pair stays."""
         try:
             certificate = x509.load_pem_x509_certificates(chain)[0]
@@ -47,7 +47,7 @@ class Presented:
             except ssl.SSLError as error:
                 cause = f" ({error.reason})" if error.reason else ""
                 raise BadPair(f"{KEY} is not the unencrypted key of {CERTIFICATE}{cause}") from None
-        if caller and (objection := caller.objection_to(context)):
+        if client_config and (objection := client_config.objection_to(context)):
             raise BadPair(f"the API server would refuse {CERTIFICATE}: {objection}")
         self._current, self.certificate = context, certificate
 
@@ -79,10 +79,10 @@ class Mounted:
     authority = None
     distrust = ""  # whoever writes the files also keeps the caBundle
 
-    def __init__(self, directory: Path, caller: Caller | None = None) -> None:
+    def __init__(self, directory: Path, client_config: ClientConfig | None = None) -> None:
         """Raises BadPair."""
         self.presented = Presented()
-        self._directory, self._caller = directory, caller
+        self._directory, self._client_config = directory, client_config
         self._loaded: tuple[bytes, bytes] | None = None
         self.refresh()
 
@@ -94,7 +94,7 @@ class Mounted:
             )
             if files == self._loaded:
                 return
-            self.presented.present(*files, self._caller)
+            self.presented.present(*files, self._client_config)
         except OSError as error:
             raise BadPair(f"{error.filename}: {error.strerror}") from None
         except BadPair as error:

@@ -10,7 +10,7 @@ from cryptography import x509
 from .issuing import to_pem
 
 
-class Caller(NamedTuple):
+class ClientConfig(NamedTuple):
     """What the webhook configuration tells the API server."""
 
     host: str

@@ -8,8 +8,8 @@ from math import ceil
 from k8s_grace_engine.settings import Settings
 
 from .diagnosis import STALE_ROUTE, Blame
+from .observation import Observation
 from .pods import Life, Setup
-from .record import Record
 
 _DEFAULTS = Settings()
 _STARTING = ("missing-readiness-probe", "early-readiness")
@@ -58,21 +58,21 @@ def measured_delay(blames: list[Blame]) -> Delay | None:
     return Delay(lag, max(ceil(lag * 1.5), ceil(lag) + 2, _DEFAULTS.min_delay))
 
 
-def explain(record: Record, blames: list[Blame], delay: Delay | None) -> list[Cause]:
+def explain(observed: Observation, blames: list[Blame], delay: Delay | None) -> list[Cause]:
     causes = []
     for name, count in Counter(blame.cause for blame in blames).most_common():
         own = [blame for blame in blames if blame.cause == name]
         setup = next((blame.pod.setup for blame in own if blame.pod), Setup())
-        what, fix = _words(name, setup, record, delay)
+        what, fix = _words(name, setup, observed, delay)
         if name == "keep-alive-cut" and any(blame.pod and blame.pod.killed for blame in own):
             what += (
                 " They were in use until SIGKILL: either they held the server open after it had "
                 "closed its port, as they do Node's server.close(), or it never acted on SIGTERM."
             )
-        if name not in _STARTING and _outgrown(name, setup, record.new):
+        if name not in _STARTING and _outgrown(name, setup, observed.new):
             fix = f"The new Pods already have other settings, so first run the drill again. {fix}"
         kinds = dict(Counter(blame.failure.kind for blame in own).most_common())
-        causes.append(Cause(name, count, kinds, what, _when(name, own, record), fix))
+        causes.append(Cause(name, count, kinds, what, _when(name, own, observed), fix))
     return causes
 
 
@@ -83,7 +83,7 @@ def _outgrown(name: str, old: Setup, new: list[Life]) -> bool:
     return new[-1].setup.wait > old.wait or new[-1].setup.grace > old.grace
 
 
-def _words(name: str, setup: Setup, record: Record, delay: Delay | None) -> tuple[str, str]:
+def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) -> tuple[str, str]:
     seconds = max(delay.suggested if delay else _DEFAULTS.delay, ceil(setup.wait) + 1)
     after = _DEFAULTS.drain + _DEFAULTS.margin
     sleep = f"lifecycle.preStop.sleep.seconds: {seconds}"
@@ -100,18 +100,18 @@ def _words(name: str, setup: Setup, record: Record, delay: Delay | None) -> tupl
             f"Set K8S_GRACE_DELAY={seconds}, and terminationGracePeriodSeconds to "
             f"{max(seconds + after, setup.grace)}. Check that the app is wrapped in Drain."
         )
-    unprobed = any(not life.setup.has_readiness_probe for life in record.new)
+    unprobed = any(not life.setup.has_readiness_probe for life in observed.new)
     also = unprobed * (
         " The Pods have no readinessProbe either, so their start may be part of this, and of the "
         "measured delay: add one, and drill again."
     )
     surge = "Use RollingUpdate with maxUnavailable: 0 and maxSurge: 1, or run more replicas."
-    if record.workload.startswith("statefulset/"):
+    if observed.workload.startswith("statefulset/"):
         surge = "A StatefulSet stops a Pod before it starts the next: run more replicas."
-    slowest = max((tally.latency(1) or 0 for tally in record.tallies), default=0) / 1000
+    slowest = max((tally.latency(1) or 0 for tally in observed.tallies), default=0) / 1000
     grace = max(ceil(setup.wait + max(slowest, _DEFAULTS.drain)), setup.grace) + _DEFAULTS.margin
     problem = setup.hook_problem or "they exited before it could have ended"
-    restarts = sum(life.restarts for life in record.lives)
+    restarts = sum(life.restarts for life in observed.lives)
     return {
         "missing-prestop": (
             "The Pods have no preStop hook, so they stopped while requests still came.",
@@ -191,13 +191,13 @@ def offsets(blame: Blame) -> dict[str, float]:
     return {name: moment - at for name, at in events.items() if at is not None}
 
 
-def _when(name: str, blames: list[Blame], record: Record) -> str:
+def _when(name: str, blames: list[Blame], observed: Observation) -> str:
     spans: dict[str, list[float]] = {}
     for blame in blames:
         for event, offset in offsets(blame).items():
             spans.setdefault(event, []).append(offset)
     if not spans:
-        return _span(x.failure.moment - record.restarted for x in blames) + " from the restart"
+        return _span(x.failure.moment - observed.restarted for x in blames) + " from the restart"
     whose = "a new Pod's" if name in _STARTING else "a Pod's"
     return ", ".join(
         f"{_span(values)} from {'its' if index else whose} {event}"

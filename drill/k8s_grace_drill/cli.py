@@ -12,17 +12,17 @@ from pathlib import Path
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.kubeconfig import from_kubeconfig
 
-from . import as_html, as_json, as_text
-from .as_text import printable
 from .cluster import Cluster
 from .drill import Drill
 from .errors import DrillError
 from .flags import parser, plan_of
+from .formats import html, json, text
+from .formats.text import printable
 from .load import MAX_IN_FLIGHT
+from .observation import Observation
 from .plan import Plan
 from .progress import Progress
-from .record import Record
-from .verdict import EXIT_STATUS, judge, least_rate
+from .verdict import EXIT_STATUS, conclude, least_rate
 from .workload import parse_target
 
 _NOT_STARTED = 2
@@ -35,27 +35,27 @@ def main(argv: list[str] | None = None) -> int:
         plan = plan_of(flags)
         if flags.report:
             _check_writable(flags.report)
-        record = _run(flags, plan)
+        observed = _run(flags, plan)
     except (DrillError, ClusterError, KeyboardInterrupt) as error:
         _say(f"k8s-grace-drill: {str(error) or 'interrupted'}")
         _say("Nothing was restarted.")
         return _NOT_STARTED
 
-    verdict = judge(record)
+    verdict = conclude(observed)
     status = EXIT_STATUS[verdict.result]
     if flags.report:
         try:
-            flags.report.write_text(as_html.render(verdict), encoding="utf-8")
+            flags.report.write_text(html.render(verdict), encoding="utf-8")
         except OSError as error:
             _say(f"k8s-grace-drill: cannot write {flags.report}: {error.strerror}")
             status = status or EXIT_STATUS["inconclusive"]
     _say("")
-    text = (as_json if flags.json else as_text).render(verdict)
+    report = (json if flags.json else text).render(verdict)
     try:
-        print(text, flush=True)
+        print(report, flush=True)
     except BrokenPipeError:  # Ctrl-C has also ended the tee or jq after us
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
-        print(text, file=sys.stderr)
+        print(report, file=sys.stderr)
     return status
 
 
@@ -78,7 +78,7 @@ def _check_writable(path: Path) -> None:
         raise DrillError(f"cannot write the report to {path}")
 
 
-def _run(flags: argparse.Namespace, plan: Plan) -> Record:
+def _run(flags: argparse.Namespace, plan: Plan) -> Observation:
     target = parse_target(flags.target)
     if flags.namespace and not re.fullmatch(r"[a-z0-9-]{1,63}", flags.namespace):
         raise DrillError("--namespace must be lower-case letters, digits and hyphens")
@@ -137,7 +137,7 @@ def _ask() -> None:
         raise DrillError("you did not say yes")
 
 
-async def _drill(cluster: Cluster, plan: Plan, progress: Progress) -> Record:
+async def _drill(cluster: Cluster, plan: Plan, progress: Progress) -> Observation:
     drill, loop = Drill(cluster, plan, progress), asyncio.get_running_loop()
 
     def interrupt(*_: object) -> None:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 import aiohttp
 from aiohttp.abc import ResolveResult
 
-from .plan import Lane, Plan
+from .plan import Plan, Stream
 
 # The drill's own machine ran out of something, which says nothing of the workload.
 UNSENT = "unsent"
@@ -69,12 +69,12 @@ class OneAddress(aiohttp.ThreadedResolver):
 class Caller:
     """Sends on new connections, any number at once; or, one at a time, on one that it keeps."""
 
-    def __init__(self, plan: Plan, lane: Lane, resolver: OneAddress) -> None:
-        self._plan, self._url = plan, lane.url
-        self._keeps = lane.connection == "kept-alive"
+    def __init__(self, plan: Plan, stream: Stream, resolver: OneAddress) -> None:
+        self._plan, self._url = plan, stream.url
+        self._keeps = stream.connection == "kept-alive"
         self._dialled = False
         self._left_open = False
-        self._tls_name = _tls_name(plan) if lane.url.scheme == "https" else None
+        self._tls_name = _tls_name(plan) if stream.url.scheme == "https" else None
         self._session = aiohttp.ClientSession(
             connector=aiohttp.TCPConnector(
                 limit=0,

@@ -23,11 +23,11 @@ _RESOURCES: dict[str, Any] = {x.__name__: x for x in (Deployment, StatefulSet, D
 _POLL_SECONDS = 0.5
 
 
-class Refusal(DrillError):
+class Rejected(DrillError):
     """The API server answered, and said no."""
 
 
-class Missing(Refusal):
+class Missing(Rejected):
     """It has no such object."""
 
 
@@ -38,7 +38,7 @@ def _asking(what: str) -> Iterator[None]:
             yield
     except ClusterError as error:
         refused = 400 <= error.status < 500
-        problem = Missing if error.status == 404 else Refusal if refused else DrillError
+        problem = Missing if error.status == 404 else Rejected if refused else DrillError
         raise problem(str(error)) from None
 
 

@@ -2,7 +2,7 @@
 
 Behind a Service nobody can see which Pod a request went to, so time is the evidence. A route that
 outlives its Pod starts to fail at the moment the Pod stops; a route that comes too soon, just
-after a new Pod is called ready. So failures are grouped into bursts, and judged by how each began.
+after a new Pod is called ready. So failures are grouped into bursts, and named by how each began.
 """
 
 from bisect import bisect_right
@@ -12,8 +12,8 @@ from dataclasses import dataclass
 from itertools import accumulate
 from math import inf
 
+from .observation import Observation
 from .pods import Life
-from .record import Record
 from .tally import TICKS, Failure, tick
 
 STALE_ROUTE = ("missing-prestop", "short-prestop", "broken-prestop")
@@ -31,33 +31,33 @@ class Blame:
     pod: Life | None  # the Pod that best fits its time
 
 
-def diagnose(record: Record) -> list[Blame]:
-    judge = _Judge(record)
+def diagnose(observed: Observation) -> list[Blame]:
+    evidence = _Evidence(observed)
     blames = []
     routed: dict[tuple[str, bool], list[Failure]] = defaultdict(list)
     cuts = []
-    for failure in record.failures:
-        if blame := judge.alone(failure):
+    for failure in observed.failures:
+        if blame := evidence.alone(failure):
             blames.append(blame)
         elif failure.kind == "reset" and failure.reused:
             cuts.append(failure)
         else:
-            routed[failure.lane.label, failure.kind in _ROUTE_KINDS].append(failure)
+            routed[failure.stream.label, failure.kind in _ROUTE_KINDS].append(failure)
     bursts = []
     for failures in routed.values():
-        found = list(_bursts(failures, judge.gap))
+        found = list(_bursts(failures, evidence.gap))
         if _are_echoes(found):
             blames += [Blame(failure, "unexplained", None) for failure in failures]
         else:
             bursts += found
     # Where a stop and a start coincide, as they do in a rollout, the clear cases decide.
-    starts_fail = any(judge.starting(x[0]) and not judge.stopping(x[0]) for x in bursts)
+    starts_fail = any(evidence.starting(x[0]) and not evidence.stopping(x[0]) for x in bursts)
     stale = []
     for burst in bursts:
-        blames += judge.burst(burst, starts_fail)
+        blames += evidence.burst(burst, starts_fail)
         if blames[-1].cause in (*STALE_ROUTE, "no-ready-pod"):
             stale.append((burst, blames[-1].cause))
-    blames += [judge.cut(failure, stale) for failure in cuts]
+    blames += [evidence.cut(failure, stale) for failure in cuts]
     return sorted(blames, key=lambda blame: blame.failure.sent)
 
 
@@ -85,21 +85,21 @@ def _are_echoes(bursts: list[list[Failure]]) -> bool:
     return all(len(x) == 1 and x[0].kind in ("timeout", "unreachable") for x in bursts)
 
 
-class _Judge:
-    def __init__(self, record: Record) -> None:
-        deleted = [life for life in record.lives if life.deleted is not None]
+class _Evidence:
+    def __init__(self, observed: Observation) -> None:
+        deleted = [life for life in observed.lives if life.deleted is not None]
         self._stopped = sorted(deleted, key=lambda life: life.stops_serving)
         self._stops = [life.stops_serving for life in self._stopped]
         gone = (inf if life.gone is None else life.gone for life in self._stopped)
         self._all_gone = list(accumulate(gone, max))  # when each, and all before it, had gone
         self._killed = [life for life in deleted if life.killed]
-        readied = [(life.ready, life) for life in record.new if life.ready is not None]
+        readied = [(life.ready, life) for life in observed.new if life.ready is not None]
         self._started = [life for _, life in sorted(readied, key=lambda pair: pair[0])]
         self._starts = sorted(ready for ready, _ in readied)
-        self._outages = list(_outages(record.lives))
-        self._congested = _congested(record)
-        # One dead Pod gets its share of a lane by chance. This long a pause comes once in 3,000.
-        self.gap = max(1.0, 8 * record.replicas / record.plan.lanes[0].rate)
+        self._outages = list(_outages(observed.lives))
+        self._congested = _congested(observed)
+        # One dead Pod gets its share of a stream by chance. This long a pause comes once in 3,000.
+        self.gap = max(1.0, 8 * observed.replicas / observed.plan.streams[0].rate)
 
     def stopping(self, failure: Failure) -> Life | None:
         """The Pod, if any, that was stopping while the request was under way."""
@@ -152,7 +152,7 @@ class _Judge:
         # It is also how HAProxy tells a kept-alive client that its route leads nowhere.
         for burst, cause in stale:
             within = _between(burst[0].sent, failure.sent, burst[-1].sent)
-            if within and burst[0].lane.label == failure.lane.label:
+            if within and burst[0].stream.label == failure.stream.label:
                 return Blame(failure, cause, self._last_stopped(failure))
         life = self.stopping(failure)
         return Blame(failure, "keep-alive-cut" if life else "unexplained", life)
@@ -227,16 +227,16 @@ def _why_killed(life: Life, cut: Failure) -> str:
     return "sigterm-ignored" if ignored else "short-grace"
 
 
-def _congested(record: Record) -> set[int]:
+def _congested(observed: Observation) -> set[int]:
     """The seconds in which answers came slowly. A dead Pod gives none, and slows no other."""
     counts = Counter[int]()
-    for tally in record.tallies:
+    for tally in observed.tallies:
         for moment, count in tally.slow.items():
-            if moment < tick(record.began + 0.5):
+            if moment < tick(observed.began + 0.5):
                 return set()  # it is slow by nature
             counts[moment // TICKS] += count
     # A few are no sign: the kernel repeats a lost SYN after 1 s and 3 s.
-    least = max(3, 0.02 * record.plan.rate)
+    least = max(3, 0.02 * observed.plan.rate)
     return {at + near for at, count in counts.items() if count >= least for near in range(-3, 4)}
 
 

@@ -6,12 +6,12 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
-from .cluster import Cluster, Refusal
+from .cluster import Cluster, Rejected
 from .errors import DrillError
 from .load import Load
-from .plan import Lane, Plan
+from .observation import Observation
+from .plan import Plan, Stream
 from .progress import Progress
-from .record import Record
 
 # By then the verdict is in. It also bounds the drill's memory.
 MAX_FAILURES = 50_000
@@ -41,7 +41,7 @@ class Drill:
         self._interrupted = True
         self._load.stop()
 
-    async def run(self) -> Record:
+    async def run(self) -> Observation:
         """Raises DrillError only if it has restarted nothing."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._load.close)
@@ -58,7 +58,7 @@ class Drill:
     async def _selects(self) -> dict[str, bool]:
         """By URL, where its host is a Service: whether that selects the workload's Pods."""
         hosts = await self._cluster.service_hosts()
-        selects = {x.label: hosts[x.url.host] for x in self._plan.lanes if x.url.host in hosts}
+        selects = {x.label: hosts[x.url.host] for x in self._plan.streams if x.url.host in hosts}
         for label, ours in selects.items():
             if not (ours or self._plan.indirect):
                 raise DrillError(
@@ -78,7 +78,7 @@ class Drill:
             await self._pause("earlier Pods stop", self._plan.cool_down)
         self._refuse_if_stopped()
 
-    async def _measure(self, selects: dict[str, bool]) -> Record:
+    async def _measure(self, selects: dict[str, bool]) -> Observation:
         cluster, plan, load = self._cluster, self._plan, self._load
         began = time.monotonic()
         load.start()
@@ -91,7 +91,7 @@ class Drill:
         date, restarted, replicas = datetime.now(UTC), time.monotonic(), cluster.workload.replicas
         try:
             await cluster.restart()
-        except Refusal:
+        except Rejected:
             raise
         except DrillError as error:  # the patch may have been stored, and only its answer lost
             cut_short = f"the restart may or may not have begun ({error})"
@@ -101,7 +101,7 @@ class Drill:
         ended = time.monotonic()
         self._show("last answers")
         await load.land()
-        return Record(
+        return Observation(
             cluster.workload.title,
             cluster.access.namespace,
             cluster.access.context,
@@ -166,11 +166,11 @@ class Drill:
         self._refuse_if_stopped()
         for tally in self._load.tallies:
             if tally.failures:
-                fault = _unhealthy(tally.lane, tally.failures[0].kind)
+                fault = _unhealthy(tally.stream, tally.failures[0].kind)
                 raise DrillError(f"at {self._plan.rate:g} requests/s and with no rollout, {fault}")
             if tally.cached:
                 raise DrillError(
-                    f"{tally.lane.label} is answered from a cache (see its Age header)"
+                    f"{tally.stream.label} is answered from a cache (see its Age header)"
                 )
         if cluster.problem:
             raise DrillError(cluster.problem)
@@ -200,7 +200,9 @@ def _past(moment: float) -> bool:
     return time.monotonic() >= moment
 
 
-def _unhealthy(lane: Lane, kind: str) -> str:
+def _unhealthy(stream: Stream, kind: str) -> str:
     hint = _HINTS.get(kind) or _HINTS.get(kind[0])
     what = f"answers {kind}" if kind.isdigit() else f"fails ({kind})"
-    return f"{lane.label} {what} on a {lane.connection} connection" + (f"; {hint}" if hint else "")
+    return f"{stream.label} {what} on a {stream.connection} connection" + (
+        f"; {hint}" if hint else ""
+    )

@@ -80,16 +80,16 @@ def plan_of(flags: argparse.Namespace) -> plan.Plan:
     if flags.max_time <= flags.warm_up + flags.cool_down:
         raise DrillError("--max-time must be longer than --warm-up and --cool-down together")
     both = flags.connections == "both"
-    lanes = plan.lanes(
+    streams = plan.streams(
         flags.url, ("new", "kept-alive") if both else [flags.connections], flags.rate
     )
     body = None if flags.data is None else plan.body(flags.data)
     headers = plan.headers(flags.header, has_body=body is not None)
     authorized = any(name.lower() == "authorization" for name, _ in headers)
-    if authorized and any(lane.url.raw_user or lane.url.raw_password for lane in lanes):
+    if authorized and any(stream.url.raw_user or stream.url.raw_password for stream in streams):
         raise DrillError("give either an Authorization header or a user in the URL, not both")
     return plan.Plan(
-        lanes,
+        streams,
         plan.method(flags.method or ("GET" if body is None else "POST")),
         headers,
         body,

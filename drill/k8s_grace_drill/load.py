@@ -7,27 +7,27 @@ from collections import deque
 from itertools import count
 
 from .client import UNSENT, Caller, OneAddress, Outcome
-from .plan import Lane, Plan
+from .plan import Plan, Stream
 from .tally import Failure, Tally, tick
 
 # A request later than this is counted as unsent. Catching up would send the workload a burst.
 MAX_LATENESS = 0.5
-MAX_IN_FLIGHT = 4000  # over all lanes
+MAX_IN_FLIGHT = 4000  # over all streams
 # Connections land on Pods by chance. With this many a Pod, 95% of the Pods hold one.
 _CONNECTIONS_PER_POD = 3
 
 
-class _Stream:
-    """One lane's connections and count."""
+class _Sender:
+    """One stream's connections and count."""
 
-    def __init__(self, plan: Plan, lane: Lane, replicas: int) -> None:
-        self.tally = Tally(lane)
-        self._plan, self._lane, self._resolver = plan, lane, OneAddress()
-        self._keeps = lane.connection == "kept-alive"
+    def __init__(self, plan: Plan, stream: Stream, replicas: int) -> None:
+        self.tally = Tally(stream)
+        self._plan, self._stream, self._resolver = plan, stream, OneAddress()
+        self._keeps = stream.connection == "kept-alive"
         # No more than are each used once a second, or they would meet the server's idle timeout.
-        self._most_idle = max(int(lane.rate), 1)
+        self._most_idle = max(int(stream.rate), 1)
         wanted = min(_CONNECTIONS_PER_POD * replicas, self._most_idle, 256) if self._keeps else 1
-        self.callers = {Caller(plan, lane, self._resolver) for _ in range(wanted)}
+        self.callers = {Caller(plan, stream, self._resolver) for _ in range(wanted)}
         self._idle = deque(self.callers)
 
     async def send(self) -> Outcome:
@@ -36,7 +36,7 @@ class _Stream:
         if self._idle:
             caller = self._idle.popleft()
         else:
-            self.callers.add(caller := Caller(self._plan, self._lane, self._resolver))
+            self.callers.add(caller := Caller(self._plan, self._stream, self._resolver))
         outcome = await caller.send()
         if len(self._idle) < self._most_idle:
             self._idle.append(caller)
@@ -59,7 +59,9 @@ class _Stream:
         if outcome.failure == UNSENT:
             tally.unsent[tick(sent)] += 1
         elif outcome.failure:
-            tally.failures.append(Failure(self._lane, outcome.failure, sent, ended, outcome.reused))
+            tally.failures.append(
+                Failure(self._stream, outcome.failure, sent, ended, outcome.reused)
+            )
         else:
             tally.answered[tick(sent)] += 1
             if ended - sent > self._plan.timeout / 2:
@@ -69,11 +71,11 @@ class _Stream:
 
 class Load:
     def __init__(self, plan: Plan, replicas: int) -> None:
-        self._streams = [_Stream(plan, lane, replicas) for lane in plan.lanes]
+        self._senders = [_Sender(plan, stream, replicas) for stream in plan.streams]
         self._pacers: list[asyncio.Task[None]] = []
         self._in_flight: set[asyncio.Task[None]] = set()
         self._crash: BaseException | None = None
-        self.tallies = [stream.tally for stream in self._streams]
+        self.tallies = [sender.tally for sender in self._senders]
 
     @property
     def failed(self) -> int:
@@ -89,28 +91,28 @@ class Load:
     def in_flight(self) -> frozenset[asyncio.Task[None]]:
         return frozenset(self._in_flight)
 
-    async def first_fault(self) -> tuple[Lane, str] | None:
-        """Try each lane with one request, which is not counted."""
-        for stream in self._streams:
-            if failure := (await stream.send()).failure:
-                return stream.tally.lane, failure
+    async def first_fault(self) -> tuple[Stream, str] | None:
+        """Try each stream with one request, which is not counted."""
+        for sender in self._senders:
+            if failure := (await sender.send()).failure:
+                return sender.tally.stream, failure
         return None
 
     def start(self) -> None:
         now = time.monotonic()
-        self._pacers = [asyncio.create_task(self._pace(stream, now)) for stream in self._streams]
+        self._pacers = [asyncio.create_task(self._pace(sender, now)) for sender in self._senders]
 
-    async def _pace(self, stream: _Stream, start: float) -> None:
+    async def _pace(self, sender: _Sender, start: float) -> None:
         for number in count():
-            # Anywhere in its slot: in step with a round-robin proxy, a lane would miss some Pods.
-            due = start + (number + random.random()) / stream.tally.lane.rate
+            # Anywhere in its slot: in step with a round-robin proxy, a stream would miss some Pods.
+            due = start + (number + random.random()) / sender.tally.stream.rate
             # No yielding when it is due already: at a high rate, several are due at each turn.
             if (early := due - time.monotonic()) > 0:
                 await asyncio.sleep(early)
             if time.monotonic() - due > MAX_LATENESS or len(self._in_flight) >= MAX_IN_FLIGHT:
-                stream.tally.unsent[tick(due)] += 1
+                sender.tally.unsent[tick(due)] += 1
                 continue
-            task = asyncio.create_task(stream.send_and_count())
+            task = asyncio.create_task(sender.send_and_count())
             self._in_flight.add(task)
             task.add_done_callback(self._landed)
 
@@ -142,4 +144,4 @@ class Load:
         self.stop()
         self.abandon()
         await asyncio.gather(*self._pacers, *self._in_flight, return_exceptions=True)
-        await asyncio.gather(*(x.close() for stream in self._streams for x in stream.callers))
+        await asyncio.gather(*(x.close() for sender in self._senders for x in sender.callers))

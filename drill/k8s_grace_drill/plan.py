@@ -26,7 +26,7 @@ _OURS = ("connection", "content-length", "transfer-encoding")
 
 
 @dataclass(frozen=True)
-class Lane:
+class Stream:
     """One stream of requests: a URL, on one kind of connection."""
 
     url: URL = field(repr=False)
@@ -37,7 +37,7 @@ class Lane:
 
 @dataclass(frozen=True)
 class Plan:
-    lanes: tuple[Lane, ...]
+    streams: tuple[Stream, ...]
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     body: bytes | None = field(default=None, repr=False)
@@ -52,15 +52,17 @@ class Plan:
 
     @property
     def labels(self) -> list[str]:
-        return list(dict.fromkeys(lane.label for lane in self.lanes))
+        return list(dict.fromkeys(stream.label for stream in self.streams))
 
     @property
     def rate(self) -> float:
         """Requests a second to each URL."""
-        return round(sum(lane.rate for lane in self.lanes) / len(self.labels), 6)
+        return round(sum(stream.rate for stream in self.streams) / len(self.labels), 6)
 
 
-def lanes(urls: Sequence[str], connections: Sequence[Connection], rate: float) -> tuple[Lane, ...]:
+def streams(
+    urls: Sequence[str], connections: Sequence[Connection], rate: float
+) -> tuple[Stream, ...]:
     if len(urls) > MAX_URLS:
         raise DrillError(f"--url may be given at most {MAX_URLS} times")
     if rate * len(urls) > MAX_RATE:
@@ -68,7 +70,7 @@ def lanes(urls: Sequence[str], connections: Sequence[Connection], rate: float) -
     parsed = [_url(text) for text in urls]
     labels = [_label(url) for url in parsed]
     return tuple(
-        Lane(
+        Stream(
             url,
             f"{label} #{n}" if labels.count(label) > 1 else label,
             kind,

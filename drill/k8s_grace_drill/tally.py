@@ -4,14 +4,14 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from .plan import Lane
+from .plan import Stream
 
 TICKS = 10  # a second; successes are only counted, so that memory does not grow with the rate
 
 
 @dataclass(frozen=True, slots=True)
 class Failure:
-    lane: Lane
+    stream: Stream
     kind: str
     sent: float
     ended: float
@@ -25,7 +25,7 @@ class Failure:
 
 @dataclass
 class Tally:
-    lane: Lane
+    stream: Stream
     answered: Counter[int] = field(default_factory=Counter)  # successes, by the tick of sending
     unsent: Counter[int] = field(default_factory=Counter)  # due, but the drill could not send them
     slow: Counter[int] = field(default_factory=Counter)  # successes that took half the timeout

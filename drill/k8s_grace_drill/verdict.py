@@ -6,7 +6,7 @@ from typing import Literal
 
 from .causes import Cause, Delay, explain, measured_delay, retire_connections
 from .diagnosis import Blame, diagnose
-from .record import Record
+from .observation import Observation
 from .tally import TICKS, Tally, tick
 
 Result = Literal["passed", "failed", "inconclusive"]
@@ -21,7 +21,7 @@ _MIN_RATE = 20
 
 @dataclass(frozen=True)
 class Verdict:
-    record: Record
+    observed: Observation
     blames: list[Blame]
     causes: list[Cause]
     delay: Delay | None
@@ -35,7 +35,7 @@ class Verdict:
 
     @property
     def headline(self) -> str:
-        sent, failed = self.record.sent, self.record.failed
+        sent, failed = self.observed.sent, self.observed.failed
         if failed:
             return f"FAILED: {failed:,} of {sent:,} requests failed ({failed / sent:.2%})"
         if self.doubts:
@@ -48,26 +48,27 @@ def least_rate(replicas: int) -> int:
     return max(_MIN_RATE, replicas)
 
 
-def judge(record: Record) -> Verdict:
-    blames = diagnose(record)
+def conclude(observed: Observation) -> Verdict:
+    blames = diagnose(observed)
     delay = measured_delay(blames)
-    slipped = _slipped(record)
-    doubts = [*_doubts(record), *filter(None, [slipped])]
-    causes = explain(record, blames, delay)
-    notes = list(_notes(record))
-    near_misses = list(_near_misses(record, causes))
-    (doubts if record.plan.strict else notes)[:0] = near_misses
-    return Verdict(record, blames, causes, delay, not slipped, doubts, notes)
+    slipped = _slipped(observed)
+    doubts = [*_doubts(observed), *filter(None, [slipped])]
+    causes = explain(observed, blames, delay)
+    notes = list(_notes(observed))
+    near_misses = list(_near_misses(observed, causes))
+    (doubts if observed.plan.strict else notes)[:0] = near_misses
+    return Verdict(observed, blames, causes, delay, not slipped, doubts, notes)
 
 
-def _slipped(record: Record) -> str:
-    unsent = sum(tally.unsent.total() for tally in record.tallies)
-    blind = max(map(_longest_blind_spell, record.tallies))
-    if unsent <= _MAX_UNSENT_SHARE * (record.sent + unsent) and blind <= _MAX_BLIND_SECONDS:
+def _slipped(observed: Observation) -> str:
+    unsent = sum(tally.unsent.total() for tally in observed.tallies)
+    blind = max(map(_longest_blind_spell, observed.tallies))
+    if unsent <= _MAX_UNSENT_SHARE * (observed.sent + unsent) and blind <= _MAX_BLIND_SECONDS:
         return ""
     return (
-        f"The drill could not hold the rate: {unsent:,} of {record.sent + unsent:,} requests were "
-        f"not sent, for up to {blind:.1f} s on end. Lower --rate, or run it on a quieter machine."
+        f"The drill could not hold the rate: {unsent:,} of {observed.sent + unsent:,} requests "
+        f"were not sent, for up to {blind:.1f} s on end. "
+        "Lower --rate, or run it on a quieter machine."
     )
 
 
@@ -84,61 +85,61 @@ def _longest_blind_spell(tally: Tally) -> float:
     return longest / TICKS
 
 
-def _doubts(record: Record) -> Iterator[str]:
-    if record.cut_short:
-        gone = sum(life.gone is not None for life in record.old)
+def _doubts(observed: Observation) -> Iterator[str]:
+    if observed.cut_short:
+        gone = sum(life.gone is not None for life in observed.old)
         yield (
-            f"The drill stopped early, with {gone} of {len(record.old)} old Pods gone: "
-            f"{record.cut_short}." + ("" if record.finished else " The rollout was not undone.")
+            f"The drill stopped early, with {gone} of {len(observed.old)} old Pods gone: "
+            f"{observed.cut_short}." + ("" if observed.finished else " The rollout was not undone.")
         )
-    if abandoned := sum(tally.abandoned for tally in record.tallies):
+    if abandoned := sum(tally.abandoned for tally in observed.tallies):
         yield f"{abandoned:,} requests were still unanswered when the drill ended."
-    if cached := sum(tally.cached for tally in record.tallies):
+    if cached := sum(tally.cached for tally in observed.tallies):
         yield f"{cached:,} answers came from a cache (they had an Age header), not from a Pod."
-    if record.plan.rate < (needed := least_rate(record.replicas)):
+    if observed.plan.rate < (needed := least_rate(observed.replicas)):
         yield f"The rate is too low to show a short gap: use --rate {needed} or more."
 
 
-def _near_misses(record: Record, causes: list[Cause]) -> Iterator[str]:
-    if (closes := _silent_closes(record)) and "keep-alive-cut" not in [x.name for x in causes]:
+def _near_misses(observed: Observation, causes: list[Cause]) -> Iterator[str]:
+    if (closes := _silent_closes(observed)) and "keep-alive-cut" not in [x.name for x in causes]:
         yield (
             f"Kept-alive connections closed without notice as Pods stopped: {closes:,}. They were "
             f"idle, but a request sent at that instant is lost. "
-            + retire_connections(record.old[0].setup)
+            + retire_connections(observed.old[0].setup)
         )
-    if record.failed:
+    if observed.failed:
         return
-    if killed := sum(bool(life.killed) for life in record.old):
+    if killed := sum(bool(life.killed) for life in observed.old):
         yield f"Pods that were SIGKILLed, which loses whatever is under way: {killed}."
-    if any(not life.setup.waits for life in record.old):
+    if any(not life.setup.waits for life in observed.old):
         yield (
             "The Pods have no preStop hook. Unless the app itself waits after SIGTERM, this zero "
             "holds only while routes are withdrawn as fast as they were today."
         )
-    elif any(not life.setup.waits for life in record.new):
+    elif any(not life.setup.waits for life in observed.new):
         yield "The new Pods lack the preStop hook of the old, so this zero says nothing of them."
 
 
-def _notes(record: Record) -> Iterator[str]:
-    if record.watch_problem:
-        yield f"The Pods' times may be late, since the watch broke: {record.watch_problem}"
-    if unknown := sum(life.gone is not None and not life.exit_known for life in record.old):
+def _notes(observed: Observation) -> Iterator[str]:
+    if observed.watch_problem:
+        yield f"The Pods' times may be late, since the watch broke: {observed.watch_problem}"
+    if unknown := sum(life.gone is not None and not life.exit_known for life in observed.old):
         yield f"Pods whose exit status was not seen, and that may have been SIGKILLed: {unknown}."
-    if record.failed:
+    if observed.failed:
         return
-    for label in record.plan.labels:
-        if label not in record.selects:
+    for label in observed.plan.labels:
+        if label not in observed.selects:
             yield f"The drill cannot see whether {label} leads to these Pods."
-        elif not record.selects[label]:
+        elif not observed.selects[label]:
             yield f"{label} is a Service for other Pods. This result holds only if they call these."
 
 
-def _silent_closes(record: Record) -> int:
+def _silent_closes(observed: Observation) -> int:
     # A connection is used once a second, so its loss may be noticed that much later.
-    spans = [(life.stops_serving - 0.5, life.ended + 2) for life in record.old]
+    spans = [(life.stops_serving - 0.5, life.ended + 2) for life in observed.old]
     return sum(
         count
-        for tally in record.tallies
+        for tally in observed.tallies
         for moment, count in tally.silent_closes.items()
         if any(start <= moment / TICKS <= end for start, end in spans)
     )

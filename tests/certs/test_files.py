@@ -10,7 +10,7 @@ from cryptography.hazmat.primitives import serialization
 from k8s_grace_certs.files import issue_into
 from k8s_grace_certs.issuing import new_authority, new_serving_pair
 from k8s_grace_certs.serving import BadPair, Mounted
-from k8s_grace_certs.trust import Caller
+from k8s_grace_certs.trust import ClientConfig
 from support.programs import need, ours, wait_for
 from support.webhook import started
 
@@ -141,7 +141,7 @@ def test_a_pair_that_the_api_server_would_refuse_is_not_taken(tmp_path):
     authority = new_authority()
     good = mount(new_serving_pair(authority, ["a.svc"]))
     mounted = Mounted(
-        tmp_path, Caller("a.svc", [new_authority().certificate, authority.certificate])
+        tmp_path, ClientConfig("a.svc", [new_authority().certificate, authority.certificate])
     )
     for signer, name, cause in (authority, "b.svc", "mismatch"), (new_authority(), "a.svc", ""):
         mount(new_serving_pair(signer, [name]))

@@ -20,13 +20,13 @@ from support.programs import free_port, ours
 
 
 def plan_for(url, connection="kept-alive", rate=50, **options):
-    return plan.Plan(plan.lanes([url], [connection], rate), **{"timeout": 20, **options})
+    return plan.Plan(plan.streams([url], [connection], rate), **{"timeout": 20, **options})
 
 
 def send(url, times=1, pause=0, **options):
     async def run():
         made = plan_for(url, **options)
-        caller, outcomes = Caller(made, made.lanes[0], OneAddress()), []
+        caller, outcomes = Caller(made, made.streams[0], OneAddress()), []
         for _ in range(times):
             outcomes.append(await caller.send())
             await asyncio.sleep(pause)
@@ -194,12 +194,12 @@ def test_requests_in_flight_are_bounded(monkeypatch):
         assert under_load(plan_for(server.url, rate=200), scene).sent == 5
 
 
-def test_each_lane_meets_every_pod_behind_a_round_robin_proxy(app):
+def test_each_stream_meets_every_pod_behind_a_round_robin_proxy(app):
     async def scene(load):
         while len(app.requests) < 100:
             await asyncio.sleep(0.01)
 
-    under_load(plan.Plan(plan.lanes([app.url], ["new", "kept-alive"], 100)), scene)
+    under_load(plan.Plan(plan.streams([app.url], ["new", "kept-alive"], 100)), scene)
     met = {(n % 2, headers["Connection"]) for n, (_, _, headers, _) in enumerate(app.requests)}
     assert len(met) == 4
 

@@ -12,16 +12,19 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from k8s_grace_drill import as_html, as_json, as_text, plan
-from k8s_grace_drill.chart import chart
+from k8s_grace_drill import plan
+from k8s_grace_drill.formats import html as as_html
+from k8s_grace_drill.formats import json as as_json
+from k8s_grace_drill.formats import text as as_text
+from k8s_grace_drill.formats.chart import chart
+from k8s_grace_drill.observation import Observation
 from k8s_grace_drill.pods import Life, Setup
-from k8s_grace_drill.record import Record
 from k8s_grace_drill.tally import Failure, Tally, tick
-from k8s_grace_drill.verdict import judge
+from k8s_grace_drill.verdict import conclude
 from support import ROOT
 
-PLAN = plan.Plan(plan.lanes(["http://127.0.0.1/"], ["new", "kept-alive"], 200))
-NEW, KEPT = PLAN.lanes
+PLAN = plan.Plan(plan.streams(["http://127.0.0.1/"], ["new", "kept-alive"], 200))
+NEW, KEPT = PLAN.streams
 HOOKED = Setup(10, has_hook=True, grace=40)
 
 
@@ -36,14 +39,17 @@ def rollout(setup=HOOKED, replicas=3, step=4.0, exit_after=None, killed=(), new=
     return lives
 
 
-def record(lives, failures=(), **changes):
+def observed(lives, failures=(), **changes):
     end = 60
-    tallies = [Tally(lane, failures=[x for x in failures if x.lane == lane]) for lane in PLAN.lanes]
+    tallies = [
+        Tally(stream, failures=[x for x in failures if x.stream == stream])
+        for stream in PLAN.streams
+    ]
     for tally in tallies:
         tally.answered.update(dict.fromkeys(range(tick(end)), 10))
         tally.milliseconds[20] = tally.answered.total()
     date, replicas = datetime(2030, 1, 1, tzinfo=UTC), len(lives) // 2
-    made = Record(
+    made = Observation(
         "deployment/pay", "ns", "c", replicas, PLAN, date, 0, 5, end, 50, 55, tallies, lives
     )
     return replace(made, **{"selects": {NEW.label: True}, **changes})
@@ -63,7 +69,7 @@ def stale(lives, lag, kind="502"):
 
 
 def causes(lives, failures):
-    return [cause.name for cause in judge(record(lives, failures)).causes]
+    return [cause.name for cause in conclude(observed(lives, failures)).causes]
 
 
 @settings(max_examples=60)
@@ -79,7 +85,7 @@ def test_a_late_route_is_named_and_its_lag_measured(wait, excess, replicas, step
     lives = rollout(Setup(wait, has_hook=wait > 0), replicas, step)
     chance = random.Random(seed)
     failures = [x for x in stale(lives, wait + excess, kind) if chance.random() < 0.8]
-    verdict = judge(record(lives, failures))
+    verdict = conclude(observed(lives, failures))
     assert [x.name for x in verdict.causes] == ["short-prestop" if wait else "missing-prestop"]
     assert wait + excess - 0.5 <= verdict.delay.measured <= wait + excess + 0.1
     assert verdict.delay.suggested > wait + excess
@@ -88,12 +94,12 @@ def test_a_late_route_is_named_and_its_lag_measured(wait, excess, replicas, step
 
 def test_a_self_draining_app_is_told_of_its_variable_and_not_of_a_hook():
     lives = rollout(Setup(2, self_draining=True))
-    assert "K8S_GRACE_DELAY=6" in judge(record(lives, stale(lives, 4, "503"))).causes[0].fix
+    assert "K8S_GRACE_DELAY=6" in conclude(observed(lives, stale(lives, 4, "503"))).causes[0].fix
 
 
 def test_pods_with_an_agent_are_told_of_the_annotation_and_not_of_a_sleep():
     lives = rollout(Setup(2, has_hook=True, agent="java"))
-    fix = judge(record(lives, stale(lives, 4))).causes[0].fix
+    fix = conclude(observed(lives, stale(lives, 4))).causes[0].fix
     assert fix == 'Set the Pod annotation k8s-grace/delay: "6".'
 
 
@@ -101,16 +107,16 @@ def test_pods_with_an_agent_are_told_of_the_annotation_and_not_of_a_sleep():
     ("agent", "words"), [("", "k8s-grace/agent: java, node or python"), ("node", "node agent")]
 )
 def test_for_kept_alive_connections_the_agent_is_advised_or_else_its_log(agent, words):
-    made = record(rollout(replace(HOOKED, agent=agent)))
+    made = observed(rollout(replace(HOOKED, agent=agent)))
     made.tallies[1].silent_closes.update([tick(20.3)])
-    assert words in judge(made).notes[0]
+    assert words in conclude(made).notes[0]
     made.tallies[1].failures.append(Failure(KEPT, "reset", 20.1, 20.1, True))
-    assert words in judge(made).causes[0].fix
+    assert words in conclude(made).causes[0].fix
 
 
 def test_a_hook_that_only_the_new_pods_have_calls_for_a_second_drill():
     lives = rollout(Setup(), new=HOOKED)
-    assert "run the drill again" in judge(record(lives, stale(lives, 4))).causes[0].fix
+    assert "run the drill again" in conclude(observed(lives, stale(lives, 4))).causes[0].fix
 
 
 def test_a_pod_that_exits_before_its_hook_could_end_has_a_broken_hook():
@@ -142,7 +148,7 @@ def test_failures_that_follow_readiness_are_not_blamed_on_the_hook(probed, cause
     # The third Pod is ready just as the first stops.
     lives = rollout(replace(HOOKED, has_readiness_probe=probed), step=5)
     failures = [x for life in lives[1::2] for x in failing(life.ready + 0.2, life.ready + 2)]
-    verdict = judge(record(lives, failures))
+    verdict = conclude(observed(lives, failures))
     assert ([x.name for x in verdict.causes], verdict.delay) == ([cause], None)
     assert verdict.causes[0].when == "+0.2 to +2.0 s from a new Pod's readiness"
 
@@ -166,7 +172,7 @@ def test_errors_while_a_hookless_companion_stops_point_to_it():
 
 @pytest.mark.parametrize("kind", ["502", "429", "dns"])
 def test_what_fits_no_event_is_left_unexplained_and_still_fails(kind):
-    verdict = judge(record(rollout(), failing(50, 51, kind)))
+    verdict = conclude(observed(rollout(), failing(50, 51, kind)))
     assert (verdict.result, verdict.causes[0].name, verdict.delay) == (
         "failed",
         "unexplained",
@@ -184,16 +190,16 @@ def test_what_fits_no_event_is_left_unexplained_and_still_fails(kind):
     ],
 )
 def test_a_zero_must_be_earned(spoil, words):
-    clean = record(rollout())
-    assert judge(clean).result == "passed" and not judge(clean).notes
+    clean = observed(rollout())
+    assert conclude(clean).result == "passed" and not conclude(clean).notes
     spoil(clean.tallies[0])
-    assert judge(clean).result == "inconclusive" and words in judge(clean).doubts[0]
+    assert conclude(clean).result == "inconclusive" and words in conclude(clean).doubts[0]
 
 
 def test_a_rate_too_low_for_the_pods_or_for_a_short_gap_earns_no_zero():
-    assert "--rate 300" in judge(record(rollout(), replicas=300)).doubts[0]
-    slow = plan.Plan(plan.lanes(["http://127.0.0.1/"], ["new", "kept-alive"], 19))
-    assert "--rate 20" in judge(record(rollout(), plan=slow)).doubts[0]
+    assert "--rate 300" in conclude(observed(rollout(), replicas=300)).doubts[0]
+    slow = plan.Plan(plan.streams(["http://127.0.0.1/"], ["new", "kept-alive"], 19))
+    assert "--rate 20" in conclude(observed(rollout(), plan=slow)).doubts[0]
 
 
 @pytest.mark.parametrize(
@@ -205,7 +211,9 @@ def test_a_rate_too_low_for_the_pods_or_for_a_short_gap_earns_no_zero():
     ],
 )
 def test_a_near_miss_is_a_note_or_when_strict_a_doubt(lives, words):
-    lenient, strict = (judge(record(lives, plan=replace(PLAN, strict=x))) for x in (False, True))
+    lenient, strict = (
+        conclude(observed(lives, plan=replace(PLAN, strict=x))) for x in (False, True)
+    )
     assert (lenient.result, strict.result) == ("passed", "inconclusive")
     assert words in lenient.notes[0] and lenient.notes == strict.doubts
 
@@ -223,7 +231,7 @@ def test_errors_from_an_app_that_is_stopping_are_work_that_it_dropped():
 
 def test_a_slow_start_with_no_probe_is_not_measured_as_a_late_route():
     lives = rollout(Setup(has_readiness_probe=False), step=0.2)
-    verdict = judge(record(lives, failing(10.1, 25, "refused")))
+    verdict = conclude(observed(lives, failing(10.1, 25, "refused")))
     assert [x.name for x in verdict.causes] == ["missing-readiness-probe", "missing-prestop"]
     assert verdict.delay.measured < 1
 
@@ -250,18 +258,20 @@ def test_requests_long_after_sigterm_show_it_ignored_only_if_the_port_was_open(
 
 def test_the_annotation_is_advised_only_for_a_hook_that_the_webhook_gave():
     lives = rollout(Setup(1, has_hook=True))
-    assert "if the hook is the webhook's" in judge(record(lives, stale(lives, 4))).causes[0].fix
+    assert (
+        "if the hook is the webhook's" in conclude(observed(lives, stale(lives, 4))).causes[0].fix
+    )
 
 
 def test_a_zero_comes_with_its_near_misses_and_what_was_not_seen():
-    made = record(rollout(), selects={})
+    made = observed(rollout(), selects={})
     made.tallies[1].silent_closes.update([tick(20.3), tick(2)])
-    closes, route = judge(made).notes
+    closes, route = conclude(made).notes
     assert "as Pods stopped: 1." in closes and "cannot see whether" in route
 
 
 def test_the_chart_puts_a_failure_above_the_pod_that_stopped():
-    svg = ElementTree.fromstring(chart(record(rollout(), [Failure(KEPT, "reset", 20, 20, True)])))
+    svg = ElementTree.fromstring(chart(observed(rollout(), [Failure(KEPT, "reset", 20, 20, True)])))
     (failure,) = svg.findall("rect[@class='bad']")
     stop = svg.find("rect[@class='stopping']")
     assert abs(float(failure.get("x")) - float(stop.get("x"))) <= float(failure.get("width"))
@@ -273,9 +283,9 @@ def test_the_chart_puts_a_failure_above_the_pod_that_stopped():
 def test_any_name_stays_text(name):
     lives = rollout(replace(HOOKED, hasty_companion=name), killed=(name,))
     lives[0].name = name
-    verdict = judge(record(lives, failing(10.5, 11, "500"), context=name, cut_short=name))
-    plain = judge(
-        record(
+    verdict = conclude(observed(lives, failing(10.5, 11, "500"), context=name, cut_short=name))
+    plain = conclude(
+        observed(
             lives=rollout(replace(HOOKED, hasty_companion="x"), killed=("x",)),
             failures=failing(10.5, 11, "500"),
             cut_short="x",
@@ -293,7 +303,7 @@ def test_the_manual_names_every_json_field_and_cause():
         return {x for key, item in items for x in {key, *(keys(item) if key != "kinds" else ())}}
 
     lives = rollout(Setup())
-    fields = keys(json.loads(as_json.render(judge(record(lives, stale(lives, 4))))))
+    fields = keys(json.loads(as_json.render(conclude(observed(lives, stale(lives, 4))))))
     source = (ROOT / "drill/k8s_grace_drill/causes.py").read_text()
     names = set(re.findall(r'^ {8}"([a-z-]+)": \($', source, re.MULTILINE))
     assert len(names) == 13
@@ -311,7 +321,7 @@ def test_a_proxy_that_is_slow_to_give_up_does_not_move_the_blame(kind):
 
 def test_a_proxy_that_resets_its_clients_while_a_route_is_stale_adds_no_cause():
     lives = rollout(Setup())
-    resets = [replace(x, lane=KEPT, reused=True) for x in stale(lives, 4, "reset")]
+    resets = [replace(x, stream=KEPT, reused=True) for x in stale(lives, 4, "reset")]
     assert causes(lives, stale(lives, 4, "503") + resets) == ["missing-prestop"]
 
 
@@ -319,9 +329,9 @@ def test_a_proxy_that_resets_its_clients_while_a_route_is_stale_adds_no_cause():
     ("slow_from", "cause"), [(19, "overload"), (0, "short-prestop"), (40, "short-prestop")]
 )
 def test_timeouts_among_newly_slow_answers_are_overload(slow_from, cause):
-    made = record(rollout(), [replace(x, ended=x.sent + 5) for x in failing(20.1, 22, "timeout")])
+    made = observed(rollout(), [replace(x, ended=x.sent + 5) for x in failing(20.1, 22, "timeout")])
     made.tallies[0].slow.update(range(tick(slow_from), tick(50)))
-    assert [x.name for x in judge(made).causes] == [cause]
+    assert [x.name for x in conclude(made).causes] == [cause]
 
 
 @pytest.mark.parametrize("kind", ["timeout", "503"])
@@ -336,10 +346,10 @@ def test_a_lone_failure_well_after_a_stop_measures_no_delay(setup, kind):
     for life in lives[1::2]:
         life.ready = 1
     stop = lives[0].stops_serving
-    late = judge(record(lives, failing(stop + 1.8, stop + 1.8, kind)))
+    late = conclude(observed(lives, failing(stop + 1.8, stop + 1.8, kind)))
     assert ([x.name for x in late.causes], late.result) == (["unexplained"], "failed")
     assert late.delay is None
-    prompt = judge(record(lives, failing(stop + 0.2, stop + 0.2, kind)))
+    prompt = conclude(observed(lives, failing(stop + 0.2, stop + 0.2, kind)))
     assert prompt.delay.measured == pytest.approx(setup.wait + 0.2)
 
 
@@ -348,7 +358,7 @@ def test_a_lone_failure_well_after_a_stop_measures_no_delay(setup, kind):
 def test_lone_timeouts_blame_no_hook_however_well_they_fit_a_stop(setup, kind):
     lives = rollout(setup, step=12)
     echoes = [Failure(NEW, kind, x.stops_serving + 0.2, x.stops_serving + 5.2) for x in lives[::4]]
-    verdict = judge(record(lives, echoes))
+    verdict = conclude(observed(lives, echoes))
     assert ([x.name for x in verdict.causes], verdict.delay) == (["unexplained"], None)
     assert verdict.result == "failed" and "conntrack" in verdict.causes[0].fix
     stop = lives[2].stops_serving

@@ -119,7 +119,7 @@ def test_junk_anywhere_in_a_review_is_allowed_and_crashes_nothing(server, route,
     assert '"level":"error"' not in server.log.read_text()
 
 
-@pytest.mark.parametrize(("route", "step"), [("/mutate", "decide"), ("/validate", "judge")])
+@pytest.mark.parametrize(("route", "step"), [("/mutate", "decide"), ("/validate", "validate")])
 def test_a_crash_allows_the_object_and_logs_no_value(route, step, monkeypatch, capsys):
     async def post():
         app = create_app(admission.Admission(Settings, Policy(deny_on="error")), str, 0)

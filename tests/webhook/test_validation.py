@@ -6,7 +6,7 @@ import json
 import pytest
 
 from k8s_grace_webhook.review import allowing, parse_review
-from k8s_grace_webhook.validation import Policy, judge
+from k8s_grace_webhook.validation import Policy, validate
 from support.manifests import DEFAULTS, container, deployment, pod, review_of, sh
 
 STRICT = Policy(deny_on="error")
@@ -15,7 +15,7 @@ STRICT = Policy(deny_on="error")
 def verdict(subject, policy=STRICT, old=None, namespace="shop", **request):
     review = review_of(subject, namespace, "UPDATE" if old else "CREATE")
     review["request"] |= {"oldObject": old, "kind": {"kind": subject["kind"]}, **request}
-    return judge(parse_review(json.dumps(review).encode()), DEFAULTS, policy, ["own"])
+    return validate(parse_review(json.dumps(review).encode()), DEFAULTS, policy, ["own"])
 
 
 def unsafe(**options):

@@ -11,7 +11,7 @@ from k8s_grace_engine.settings import Settings
 from . import logs, metrics
 from .mutation import decide
 from .review import Review, allowing, denying
-from .validation import Policy, judge
+from .validation import Policy, validate
 
 Route = Literal["mutate", "validate"]
 _NAME_CHARACTERS = 253
@@ -58,7 +58,9 @@ class Admission:
 
     def _validate(self, review: Review, settings: Settings) -> Answer:
         settings = settings._replace(offers_agents=bool(self.agent_image))
-        result, rules, warnings, denial = judge(review, settings, self.policy, self.own_namespaces)
+        result, rules, warnings, denial = validate(
+            review, settings, self.policy, self.own_namespaces
+        )
         details: dict[str, object] = {"rules": sorted(set(rules))} if rules else {}
         if not denial:
             return Answer(allowing(review.uid, (), warnings), result, details, rules)

@@ -14,8 +14,8 @@ from k8s_grace_drain import Drain, State
 
 from . import logs, metrics
 from .admission import Admission, Route, report
-from .intake import Intake, Refusal
-from .lanes import Lanes
+from .bodies import BodyReader, RefusedRequest
+from .executors import Executors
 from .review import MalformedReview
 
 # With the default shutdown delay and a margin, this fits a Pod's default grace period.
@@ -26,29 +26,29 @@ _JSON = (b"content-type", b"application/json")
 class ReviewEndpoint:
     """Plain ASGI: FastAPI's request and dependency objects would cost as much as the decision."""
 
-    def __init__(self, route: Route, intake: Intake, lanes: Lanes) -> None:
-        self._route, self._intake, self._lanes = route, intake, lanes
+    def __init__(self, route: Route, bodies: BodyReader, executors: Executors) -> None:
+        self._route, self._bodies, self._executors = route, bodies, executors
         self._seconds = metrics.seconds(route)
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         began = time.perf_counter()
         body = bytearray()
         try:
-            await self._intake.read(scope, receive, body)
-            review, answer = await self._lanes.answer(self._route, body, scope["query_string"])
+            await self._bodies.read(scope, receive, body)
+            review, answer = await self._executors.answer(self._route, body, scope["query_string"])
         except MalformedReview as error:
-            status, reply = self._refuse(Refusal(400, "malformed", str(error)))
-        except Refusal as refusal:
+            status, reply = self._refuse(RefusedRequest(400, "malformed", str(error)))
+        except RefusedRequest as refusal:
             status, reply = self._refuse(refusal)
         else:
             status, reply = 200, answer.reply
             report(self._route, review, answer)
             self._seconds.observe(time.perf_counter() - began)
         finally:
-            self._intake.release(body)
+            self._bodies.release(body)
         await _reply(send, status, reply)
 
-    def _refuse(self, refusal: Refusal) -> tuple[int, bytes]:
+    def _refuse(self, refusal: RefusedRequest) -> tuple[int, bytes]:
         metrics.errors(refusal.cause).inc()
         fields = {"route": self._route, "cause": refusal.cause, "error": str(refusal)}
         logs.write("warning", "refused", {**fields})
@@ -65,9 +65,9 @@ async def _reply(send: Send, status: int, body: bytes) -> None:
 
 def create_app(admission: Admission, unready: Callable[[], str], shutdown_delay: float) -> Drain:
     """`unready` says why the API server should not call this replica, or nothing."""
-    intake, lanes = Intake(), Lanes(admission)
+    bodies, executors = BodyReader(), Executors(admission)
     routes: tuple[Route, ...] = ("mutate", "validate")
-    endpoints = {f"/{route}": ReviewEndpoint(route, intake, lanes) for route in routes}
+    endpoints = {f"/{route}": ReviewEndpoint(route, bodies, executors) for route in routes}
     api = FastAPI(
         openapi_url=None,
         routes=[
@@ -86,7 +86,7 @@ def create_app(admission: Admission, unready: Callable[[], str], shutdown_delay:
     def obstacle() -> str:
         return unready() or ("" if app.state is State.SERVING else app.state)
 
-    metrics.BYTES_IN_FLIGHT.set_function(lambda: intake.in_flight)
+    metrics.BYTES_IN_FLIGHT.set_function(lambda: bodies.in_flight)
     metrics.READY.set_function(lambda: not obstacle())
 
     @api.get("/healthz/live")

@@ -16,7 +16,7 @@ from k8s_grace_engine.runtimes import AGENT
 from k8s_grace_engine.settings import Settings
 from k8s_grace_engine.workload import GRACE, Pod, Workload
 
-from .record import Record, believed_record
+from .injection import Injection, recorded_injection
 from .review import Review
 from .safety import safety_of
 
@@ -54,12 +54,12 @@ def decide(
 
     # Planning from the Pod as it was before our first pass makes a second pass change nothing,
     # and a sidecar that arrived in between count as if it had always been there.
-    record = believed_record(workload.pod)
-    before = _before(workload, record) if record else workload
+    earlier = recorded_injection(workload.pod)
+    before = _before(workload, earlier) if earlier else workload
     subject, refusals = assess_for_webhook(before, settings._replace(offers_agents=bool(image)))
-    decision = _decide(document, workload, subject, record, image)
+    decision = _decide(document, workload, subject, earlier, image)
     warnings = [*decision.warnings, *map(_no_agent, refusals)]
-    if record:  # the first pass has counted them
+    if earlier:  # the first pass has counted them
         return decision._replace(warnings=warnings)
     agents = [(container.name, decision.reason) for container, _ in subject.budget.agents]
     agents += [(refusal.container or refusal.annotation, refusal.reason) for refusal in refusals]
@@ -70,13 +70,13 @@ def _decide(
     document: Object,
     workload: Workload,
     subject: Assessment,
-    record: Record | None,
+    earlier: Injection | None,
     image: AgentImage | None,
 ) -> Decision:
     if reason := why_left_alone(subject):
         return Decision(reason, warnings=_warnings(subject) if reason == "zero-delay" else ())
-    budget = _revised(subject.budget, workload.pod, record) if record else subject.budget
-    edits = edits_for(workload.pod, budget, _native(workload.pod, record, subject.settings))
+    budget = _revised(subject.budget, workload.pod, earlier) if earlier else subject.budget
+    edits = edits_for(workload.pod, budget, _native(workload.pod, earlier, subject.settings))
     if image and subject.budget.agents:
         edits += agent_edits(document, workload.pod.path, subject.budget.agents, image)
     for container, variables in budget.variables:
@@ -85,10 +85,10 @@ def _decide(
     rules = sorted({finding.rule for finding in findings})
     warnings = [*_warnings(subject), *(f"container {x.container}: {x.message}" for x in findings)]
     if not edits:
-        return Decision("already-injected" if record else unpatched, (), warnings, rules=rules)
+        return Decision("already-injected" if earlier else unpatched, (), warnings, rules=rules)
 
     assert subject.pod.grace is not None  # or it was left alone
-    status = _record(subject.pod.grace, budget, workload.pod, record).annotation()
+    status = _injection(subject.pod.grace, budget, workload.pod, earlier).annotation()
     if not _has_room(document, status):
         return Decision("annotations-full")
     edits.append(Edit(("metadata", "annotations", STATUS), status))
@@ -101,14 +101,16 @@ def _decide(
     return Decision("injected", patch, warnings, rules=rules)
 
 
-def _record(original_grace: int, budget: Budget, pod: Pod, earlier: Record | None) -> Record:
+def _injection(
+    original_grace: int, budget: Budget, pod: Pod, earlier: Injection | None
+) -> Injection:
     sleeps = {container.name: seconds for container, seconds in budget.sleeps}
     agents = {container.name: call.runtime for container, call in budget.agents}
     if earlier:
         agents = {**earlier.agents, **agents}
         sleeps = {k: v for k, v in earlier.sleeps.items() if k not in agents} | sleeps
     names = [container.name for container in pod.containers]
-    return Record(original_grace, budget.grace or 0, sleeps, names, agents)
+    return Injection(original_grace, budget.grace or 0, sleeps, names, agents)
 
 
 def _no_agent(refusal: Refusal) -> str:
@@ -125,28 +127,28 @@ def _declares_grace(pod: Object) -> bool:
     )
 
 
-def _before(workload: Workload, record: Record) -> Workload:
+def _before(workload: Workload, earlier: Injection) -> Workload:
     hooks: dict[Path, Hook | None] = {}
     for container in workload.pod.containers:
-        if container.name in record.sleeps:
+        if container.name in earlier.sleeps:
             hooks[container.path] = None
-        elif container.name in record.agents and container.hook and container.hook.agent:
+        elif container.name in earlier.agents and container.hook and container.hook.agent:
             replaced = container.hook.agent.at_least
             hooks[container.path] = sleep_hook(replaced, native=True) if replaced else None
     # An agent stays, even if a newcomer turns its container into a companion.
-    kept = {f"{AGENT}.{name}": runtime for name, runtime in record.agents.items()}
+    kept = {f"{AGENT}.{name}": runtime for name, runtime in earlier.agents.items()}
     pod = workload.pod.with_hooks(hooks)
     return workload._replace(
-        pod=pod._replace(grace=record.original_grace, annotations={**pod.annotations, **kept})
+        pod=pod._replace(grace=earlier.original_grace, annotations={**pod.annotations, **kept})
     )
 
 
-def _revised(budget: Budget, pod: Pod, record: Record) -> Budget:
+def _revised(budget: Budget, pod: Pod, earlier: Injection) -> Budget:
     """`budget` less what the Pod already has from us."""
     planned = {container.name for container, _ in (*budget.sleeps, *budget.agents)}
     calls = {item.name: item.hook.agent for item in pod.containers if item.hook}
-    floor = record.grace
-    if {container.name for container in pod.containers}.difference(record.containers):
+    floor = earlier.grace
+    if {container.name for container in pod.containers}.difference(earlier.containers):
         # A newcomer may turn an app into a companion, which needs less. Our own addition can then
         # shrink, as long as every native sleep that stays still fits: the API server checks that.
         staying = [
@@ -155,18 +157,18 @@ def _revised(budget: Budget, pod: Pod, record: Record) -> Budget:
             if container.hook and container.hook.native and container.name not in planned
         ]
         floor = min(floor, max(staying, default=0))
-    sleeps = [sleep for sleep in budget.sleeps if sleep.container.name not in record.agents]
+    sleeps = [sleep for sleep in budget.sleeps if sleep.container.name not in earlier.agents]
     return budget._replace(
-        sleeps=tuple(s for s in sleeps if record.sleeps.get(s.container.name) != s.seconds),
+        sleeps=tuple(s for s in sleeps if earlier.sleeps.get(s.container.name) != s.seconds),
         agents=tuple(a for a in budget.agents if calls.get(a.container.name) != a.call),
         grace=max(budget.grace or 0, floor),
     )
 
 
-def _native(pod: Pod, record: Record | None, settings: Settings) -> bool:
+def _native(pod: Pod, earlier: Injection | None, settings: Settings) -> bool:
     """A sleep that we revise keeps its form, so that the patch removes nothing."""
-    for container in pod.containers if record else ():
-        if record and container.hook and container.name in record.sleeps:
+    for container in pod.containers if earlier else ():
+        if earlier and container.hook and container.name in earlier.sleeps:
             return container.hook.native
     return settings.native_sleep
 

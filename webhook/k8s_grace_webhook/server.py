@@ -15,7 +15,7 @@ from k8s_grace_certs.files import CA, issue_into
 from k8s_grace_certs.keeper import Keeper
 from k8s_grace_certs.keyring import Lifetimes
 from k8s_grace_certs.serving import BadPair, Mounted
-from k8s_grace_certs.trust import Caller
+from k8s_grace_certs.trust import ClientConfig
 from k8s_grace_engine import config
 from k8s_grace_engine.agents.edits import AgentImage
 from k8s_grace_engine.rules import DEFAULT_RULES
@@ -112,7 +112,9 @@ def _certificates(
     flags: argparse.Namespace, listener: socket.socket, stack: ExitStack
 ) -> Certificates:
     if flags.cert_dir:
-        return Mounted(flags.cert_dir, flags.ca_bundle and Caller(flags.cert_name, flags.ca_bundle))
+        return Mounted(
+            flags.cert_dir, flags.ca_bundle and ClientConfig(flags.cert_name, flags.ca_bundle)
+        )
     if flags.cert_secret:
         api = client(from_service_account(flags.service_account or SERVICE_ACCOUNT), _API_SECONDS)
         usual = Lifetimes()

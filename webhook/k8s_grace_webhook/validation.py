@@ -25,21 +25,21 @@ class Policy(NamedTuple):
     deny_on: str = "never"  # or the mildest severity that is denied
 
 
-class Verdict(NamedTuple):
+class Validation(NamedTuple):
     result: str  # "clean", "warned", "denied", or why it was not checked
     rules: Sequence[str] = ()  # of each finding
     warnings: Sequence[str] = ()
     denial: str = ""
 
 
-def judge(
+def validate(
     review: Review, settings: Settings, policy: Policy, own_namespaces: Collection[str] = ()
-) -> Verdict:
+) -> Validation:
     if reason := _why_unchecked(review, own_namespaces):
-        return Verdict(reason)
+        return Validation(reason)
     workloads = workloads_in(review.object)[:_MAX_WORKLOADS]
     if not workloads:
-        return Verdict("not-a-workload")
+        return Validation("not-a-workload")
     denied = (
         SEVERITIES[: SEVERITIES.index(policy.deny_on) + 1] if policy.deny_on in SEVERITIES else ()
     )
@@ -59,8 +59,8 @@ def judge(
             lines = denials if may_deny and finding.severity in denied and not chosen else warnings
             lines.append(_line(workload, finding))
     if denials:
-        return Verdict("denied", rules, warnings, _denial(denials))
-    return Verdict("warned" if warnings else "clean", rules, warnings)
+        return Validation("denied", rules, warnings, _denial(denials))
+    return Validation("warned" if warnings else "clean", rules, warnings)
 
 
 def _why_unchecked(review: Review, own_namespaces: Collection[str]) -> str:

@@ -9,7 +9,7 @@ from k8s_grace_engine.fields import Object, dig_list
 
 from . import metrics
 from .admission import Admission, Answer, Route, unexamined
-from .intake import ORDINARY_BYTES, Refusal
+from .bodies import ORDINARY_BYTES, RefusedRequest
 from .review import Review, parse_review
 
 # Of the API server's timeout, the share that we may use; it has rounded the figure up.
@@ -21,7 +21,7 @@ _MAX_JSON_MARKS = 1_000_000
 _PLAIN_SLEEP = re.compile(r"((/bin/)?(ba)?sh -c )?(/bin/)?sleep [0-9]{1,9}")
 
 
-class Lanes:
+class Executors:
     """Three: the event loop, threads for hooks that need reading, and one for large bodies."""
 
     def __init__(self, admission: Admission) -> None:
@@ -32,7 +32,7 @@ class Lanes:
         self._large_turn = asyncio.Lock()
 
     async def answer(self, route: Route, body: bytearray, query: bytes) -> tuple[Review, Answer]:
-        """Raises MalformedReview or Refusal."""
+        """Raises MalformedReview or RefusedRequest."""
         if len(body) > ORDINARY_BYTES:
             return await self._answer_large(route, body, _deadline(query))
         review = parse_review(body)
@@ -50,18 +50,18 @@ class Lanes:
                     loop = asyncio.get_running_loop()
                     review = await loop.run_in_executor(self._large, _parse_large, body)
             except TimeoutError:
-                raise Refusal(503, "overloaded", "large reviews took all the time") from None
+                raise RefusedRequest(503, "overloaded", "large reviews took all the time") from None
             if review is None:
                 return _unparsed(body)
             return review, await self._off_the_loop(self._large, route, review, deadline)
 
     async def _off_the_loop(
-        self, lane: ThreadPoolExecutor, route: Route, review: Review, deadline: float
+        self, pool: ThreadPoolExecutor, route: Route, review: Review, deadline: float
     ) -> Answer:
         loop = asyncio.get_running_loop()
         try:
             async with asyncio.timeout_at(deadline):
-                return await loop.run_in_executor(lane, self._admission.answer, route, review)
+                return await loop.run_in_executor(pool, self._admission.answer, route, review)
         except TimeoutError:
             metrics.errors("timeout").inc()
             return unexamined(review, "timeout")
@@ -87,7 +87,7 @@ def _unparsed(body: bytearray) -> tuple[Review, Answer]:
     uid = re.search(rb'"request":\s*\{\s*"uid":\s*"([-\w]+)"', body[:1024])
     if not uid:
         message = f"the body has over {_MAX_JSON_MARKS:,} opening brackets and commas"
-        raise Refusal(413, "too-large", message)
+        raise RefusedRequest(413, "too-large", message)
     metrics.errors("too-large").inc()
     review = Review(uid[1].decode(), "", "", "", "", {})
     return review, unexamined(review, "too-large")

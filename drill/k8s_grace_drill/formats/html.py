@@ -2,9 +2,9 @@
 
 from collections.abc import Iterable, Iterator
 
-from .as_text import COLUMNS, NUMERIC, counted, facts, rows
+from ..verdict import Verdict
 from .chart import LEGEND, chart, text
-from .verdict import Verdict
+from .text import COLUMNS, NUMERIC, counted, facts, rows
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -35,26 +35,27 @@ def render(verdict: Verdict) -> str:
 
 
 def _page(verdict: Verdict) -> Iterator[str]:
-    record = verdict.record
+    observed = verdict.observed
     yield '<!doctype html>\n<html lang="en">\n<meta charset="utf-8">'
     yield '<meta name="viewport" content="width=device-width, initial-scale=1">'
     policy = "default-src 'none'; style-src 'unsafe-inline'"
     yield f'<meta http-equiv="Content-Security-Policy" content="{policy}">'
-    yield f"<title>{text(record.workload)}: drill {verdict.result}</title>"
+    yield f"<title>{text(observed.workload)}: drill {verdict.result}</title>"
     yield f"<style>{_STYLE}</style>"
     yield f'<h1 class="{verdict.result}">{text(verdict.headline)}</h1>'
     yield _definitions(facts(verdict))
     yield from (f'<section class="doubt">{text(doubt)}</section>' for doubt in verdict.doubts)
-    yield chart(record)
+    yield chart(observed)
     keys = [f'<span><i class="{style}"></i>{meaning}</span>' for style, meaning in LEGEND.items()]
     yield f'<div class="legend">{"".join(keys)}</div>'
     for cause in verdict.causes:
         title = f"Likely cause: {cause.name} <small>{text(counted(cause.kinds))}</small>"
         details = _definitions([("what", cause.what), ("when", cause.when), ("help", cause.fix)])
         yield f"<section><h2>{title}</h2>{details}</section>"
-    yield f"<table>{_row('th', COLUMNS)}{''.join(_row('td', row) for row in rows(record))}</table>"
+    cells = "".join(_row("td", row) for row in rows(observed))
+    yield f"<table>{_row('th', COLUMNS)}{cells}</table>"
     yield from (f'<section class="note">{text(note)}</section>' for note in verdict.notes)
-    yield f"<small>k8s-grace-drill, {record.date:%Y-%m-%d %H:%M:%S} UTC</small>\n</html>"
+    yield f"<small>k8s-grace-drill, {observed.date:%Y-%m-%d %H:%M:%S} UTC</small>\n</html>"
 
 
 def _definitions(pairs: Iterable[tuple[str, str]]) -> str:

@@ -5,40 +5,40 @@ from math import isfinite
 
 import orjson
 
-from .causes import offsets
-from .diagnosis import Blame
-from .pods import Life
-from .tally import Tally
-from .verdict import Verdict
+from ..causes import offsets
+from ..diagnosis import Blame
+from ..pods import Life
+from ..tally import Tally
+from ..verdict import Verdict
 
 VERSION = 1
 
 
 def render(verdict: Verdict) -> str:
-    record, delay = verdict.record, verdict.delay
-    zero = record.restarted
+    observed, delay = verdict.observed, verdict.delay
+    zero = observed.restarted
     document = {
         "version": VERSION,
         "result": verdict.result,
-        "workload": record.workload,
-        "namespace": record.namespace,
-        "context": record.context,
-        "replicas": record.replicas,
-        "restarted_at": record.date.isoformat(timespec="milliseconds"),
-        "method": record.plan.method,
-        "rate": record.plan.rate,
+        "workload": observed.workload,
+        "namespace": observed.namespace,
+        "context": observed.context,
+        "replicas": observed.replicas,
+        "restarted_at": observed.date.isoformat(timespec="milliseconds"),
+        "method": observed.plan.method,
+        "rate": observed.plan.rate,
         "rate_held": verdict.rate_held,
-        "sent": record.sent,
-        "failed": record.failed,
-        "available_seconds": _since(zero, record.available),
-        "rollout_seconds": _since(zero, record.finished),
+        "sent": observed.sent,
+        "failed": observed.failed,
+        "available_seconds": _since(zero, observed.available),
+        "rollout_seconds": _since(zero, observed.finished),
         "delay": delay
         and {"measured_seconds": delay.measured, "suggested_seconds": delay.suggested},
         "causes": [asdict(cause) for cause in verdict.causes],
         "doubts": verdict.doubts,
         "notes": verdict.notes,
-        "lanes": [_lane(tally) for tally in record.tallies],
-        "pods": [_pod(life, zero) for life in record.lives],
+        "lanes": [_stream(tally) for tally in observed.tallies],
+        "pods": [_pod(life, zero) for life in observed.lives],
         "failures": [_failure(blame, zero) for blame in verdict.blames],
     }
     return orjson.dumps(document, option=orjson.OPT_INDENT_2).decode()
@@ -48,10 +48,10 @@ def _since(zero: float, moment: float | None) -> float | None:
     return round(moment - zero, 3) if moment is not None and isfinite(moment) else None
 
 
-def _lane(tally: Tally) -> dict[str, object]:
+def _stream(tally: Tally) -> dict[str, object]:
     return {
-        "url": tally.lane.label,
-        "connection": tally.lane.connection,
+        "url": tally.stream.label,
+        "connection": tally.stream.connection,
         "sent": tally.sent,
         "failed": len(tally.failures),
         "kinds": tally.kinds,
@@ -77,8 +77,8 @@ def _pod(life: Life, zero: float) -> dict[str, object]:
 def _failure(blame: Blame, zero: float) -> dict[str, object]:
     failure = blame.failure
     return {
-        "url": failure.lane.label,
-        "connection": failure.lane.connection,
+        "url": failure.stream.label,
+        "connection": failure.stream.connection,
         "kind": failure.kind,
         "sent": _since(zero, failure.sent),
         "ended": _since(zero, failure.ended),

@@ -3,8 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from .record import Record
-from .verdict import Verdict
+from ..observation import Observation
+from ..verdict import Verdict
 
 COLUMNS = ("URL", "Connections", "Sent", "Failed", "p99 ms", "Kinds")
 NUMERIC = (2, 3, 4)
@@ -21,35 +21,38 @@ def counted(kinds: Mapping[str, int]) -> str:
     return ", ".join(f"{kind} x{count:,}" for kind, count in kinds.items())
 
 
-def rows(record: Record) -> list[tuple[str, ...]]:
+def rows(observed: Observation) -> list[tuple[str, ...]]:
     return [
         (
-            tally.lane.label,
-            tally.lane.connection,
+            tally.stream.label,
+            tally.stream.connection,
             f"{tally.sent:,}",
             f"{len(tally.failures):,}",
             "-" if (p99 := tally.latency(0.99)) is None else f"{p99:,}",
             counted(tally.kinds),
         )
-        for tally in record.tallies
+        for tally in observed.tallies
     ]
 
 
 def facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
-    record, plan = verdict.record, verdict.record.plan
-    yield "workload", f"{record.workload} in namespace {record.namespace}, context {record.context}"
+    observed, plan = verdict.observed, verdict.observed.plan
+    yield (
+        "workload",
+        f"{observed.workload} in namespace {observed.namespace}, context {observed.context}",
+    )
     held = "held" if verdict.rate_held else "NOT held"
     each = " to each URL" if len(plan.labels) > 1 else ""
     yield "load", f"{plan.method}, {plan.rate:g} requests/s{each} ({held}), no retries"
-    if record.finished is None:
+    if observed.finished is None:
         yield "rollout", "not finished"
     else:
-        seconds = record.finished - record.restarted
+        seconds = observed.finished - observed.restarted
         yield (
             "rollout",
-            f"{len(record.old)} Pod{'s' * (len(record.old) != 1)} replaced in {seconds:.1f} s",
+            f"{len(observed.old)} Pod{'s' * (len(observed.old) != 1)} replaced in {seconds:.1f} s",
         )
-    killed = [f"{life.name} ({', '.join(life.killed)})" for life in record.lives if life.killed]
+    killed = [f"{life.name} ({', '.join(life.killed)})" for life in observed.lives if life.killed]
     more = f" and {len(killed) - _NAMED_PODS} more" if len(killed) > _NAMED_PODS else ""
     yield "SIGKILL", ", ".join(killed[:_NAMED_PODS]) + more if killed else "none seen"
     if delay := verdict.delay:
@@ -61,7 +64,7 @@ def render(verdict: Verdict) -> str:
     lines = [verdict.headline, ""]
     for name, text in facts(verdict):
         lines += _wrapped(f"  {name:<9} ", text)
-    lines += ["", *_table([COLUMNS, *rows(verdict.record)])]
+    lines += ["", *_table([COLUMNS, *rows(verdict.observed)])]
     for cause in verdict.causes:
         lines += ["", f"likely cause[{cause.name}] {counted(cause.kinds)}"]
         lines += _wrapped("  ", cause.what)

@@ -14,7 +14,7 @@ from k8s_grace_engine.workload import Pod
 _VERSIONS = (1, 2)
 
 
-class Record(NamedTuple):
+class Injection(NamedTuple):
     original_grace: int
     grace: int
     sleeps: Mapping[str, int]  # by container
@@ -32,7 +32,7 @@ class Record(NamedTuple):
         return orjson.dumps(stored | {"agents": self.agents} if self.agents else stored).decode()
 
 
-def believed_record(pod: Pod) -> Record | None:
+def recorded_injection(pod: Pod) -> Injection | None:
     """The Pod's record, if the Pod is as it says. Annotations get copied, and Pods edited."""
     if STATUS not in pod.annotations:
         return None
@@ -57,4 +57,4 @@ def believed_record(pod: Pod) -> Record | None:
     runtimes = {name: hook.agent.runtime for name, hook in hooks.items() if hook and hook.agent}
     if (stored["version"] == 2) != bool(agents) or not agents.items() <= runtimes.items():
         return None
-    return Record(original, pod.grace, sleeps, seen, agents)
+    return Injection(original, pod.grace, sleeps, seen, agents)

@@ -15,20 +15,20 @@ _ALL_IN_FLIGHT = 80 * MIB
 READ_SECONDS = 10
 
 
-class Refusal(Exception):
+class RefusedRequest(Exception):
     def __init__(self, status: int, cause: str, message: str) -> None:
         super().__init__(message)
         self.status, self.cause = status, cause
 
 
-class Intake:
+class BodyReader:
     """Bytes count as they arrive, so that merely announcing a large body reserves nothing."""
 
     def __init__(self) -> None:
         self.in_flight = 0
 
     async def read(self, scope: Scope, receive: Receive, body: bytearray) -> None:
-        """Fill `body`, or raise Refusal. Either way, `release` it afterwards."""
+        """Fill `body`, or raise RefusedRequest. Either way, `release` it afterwards."""
         for name, value in scope["headers"]:
             if name == b"content-length" and int(value) > MAX_BODY_BYTES:
                 raise _too_large()
@@ -37,19 +37,23 @@ class Intake:
                 while await self._read_more(receive, body):
                     pass
         except TimeoutError:
-            raise Refusal(408, "slow-client", f"the body took over {READ_SECONDS} s") from None
+            raise RefusedRequest(
+                408, "slow-client", f"the body took over {READ_SECONDS} s"
+            ) from None
 
     async def _read_more(self, receive: Receive, body: bytearray) -> bool:
         message = await receive()
         if message["type"] == "http.disconnect":
-            raise Refusal(400, "slow-client", "the client left before the end of the body")
+            raise RefusedRequest(400, "slow-client", "the client left before the end of the body")
         chunk = message.get("body", b"")
         size = len(body) + len(chunk)
         if size > MAX_BODY_BYTES:
             raise _too_large()
         limit = _ALL_IN_FLIGHT if size <= ORDINARY_BYTES else _LARGE_IN_FLIGHT
         if self.in_flight + len(chunk) > limit:
-            raise Refusal(503, "overloaded", f"over {limit // MIB} MiB of bodies are in flight")
+            raise RefusedRequest(
+                503, "overloaded", f"over {limit // MIB} MiB of bodies are in flight"
+            )
         body += chunk
         self.in_flight += len(chunk)
         return bool(message.get("more_body"))
@@ -58,5 +62,7 @@ class Intake:
         self.in_flight -= len(body)
 
 
-def _too_large() -> Refusal:
-    return Refusal(413, "too-large", f"the body is over the limit of {MAX_BODY_BYTES // MIB} MiB")
+def _too_large() -> RefusedRequest:
+    return RefusedRequest(
+        413, "too-large", f"the body is over the limit of {MAX_BODY_BYTES // MIB} MiB"
+    )

@@ -9,7 +9,7 @@ from .tally import Failure, Tally
 
 
 @dataclass(frozen=True)
-class Record:
+class Observation:
     workload: str  # deployment/NAME
     namespace: str
     context: str

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor, inf
 
-from .as_text import counted, printable
-from .pods import Life
-from .record import Record
-from .tally import TICKS, Tally, tick
+from ..observation import Observation
+from ..pods import Life
+from ..tally import TICKS, Tally, tick
+from .text import counted, printable
 
 _WIDTH, _LEFT, _RIGHT = 1000, 220, 10
-_LANE, _POD, _GAP = 40, 13, 8
+_STREAM, _POD, _GAP = 40, 13, 8
 _MAX_BARS = 200
 _LABEL_LENGTH = 32
 LEGEND = {
@@ -30,15 +30,15 @@ def text(value: str) -> str:
     return escape(printable(value))
 
 
-def chart(record: Record) -> str:
-    axis = _Axis(record)
+def chart(observed: Observation) -> str:
+    axis = _Axis(observed)
     parts: list[str] = []
     y = 22
-    for tally in record.tallies:
-        parts += _lane(axis, tally, y)
-        y += _LANE + _GAP
-    old = sorted(record.old, key=lambda life: inf if life.deleted is None else life.deleted)
-    for lives in old, record.new:
+    for tally in observed.tallies:
+        parts += _stream(axis, tally, y)
+        y += _STREAM + _GAP
+    old = sorted(observed.old, key=lambda life: inf if life.deleted is None else life.deleted)
+    for lives in old, observed.new:
         y += _GAP // 2
         for life in lives:
             parts += _pod(axis, life, y)
@@ -48,19 +48,19 @@ def chart(record: Record) -> str:
             f'<svg viewBox="0 0 {_WIDTH} {y + 24}" role="img" aria-label="Timeline">',
             *axis.grid(y + 4),
             *parts,
-            f'<path class="restart" d="M{axis.x(record.restarted):.1f} 4V{y + 4}"/>',
-            f'<text x="{axis.x(record.restarted) + 4:.1f}" y="13">restart</text>',
+            f'<path class="restart" d="M{axis.x(observed.restarted):.1f} 4V{y + 4}"/>',
+            f'<text x="{axis.x(observed.restarted) + 4:.1f}" y="13">restart</text>',
             "</svg>",
         ]
     )
 
 
 class _Axis:
-    def __init__(self, record: Record) -> None:
-        self.start, self.zero = record.began, record.restarted
-        self.end = max(record.ended, record.began + 1)
+    def __init__(self, observed: Observation) -> None:
+        self.start, self.zero = observed.began, observed.restarted
+        self.end = max(observed.ended, observed.began + 1)
         # Ticks to a bar: enough for a few requests, so that a steady load looks steady.
-        fewest = 4 * TICKS / record.plan.lanes[0].rate
+        fewest = 4 * TICKS / observed.plan.streams[0].rate
         self.bar = ceil(max((self.end - self.start) * TICKS / _MAX_BARS, fewest))
 
     def x(self, moment: float) -> float:
@@ -90,9 +90,9 @@ def _label(value: str, y: int, style: str = "") -> str:
     return f'<text class="{style}" {place}><title>{text(value)}</title>{text(short)}</text>'
 
 
-def _lane(axis: _Axis, tally: Tally, y: int) -> Iterator[str]:
-    yield _label(tally.lane.label, y + 17, "strong")
-    yield _label(f"{tally.lane.connection}: {len(tally.failures):,} failed", y + 32)
+def _stream(axis: _Axis, tally: Tally, y: int) -> Iterator[str]:
+    yield _label(tally.stream.label, y + 17, "strong")
+    yield _label(f"{tally.stream.connection}: {len(tally.failures):,} failed", y + 32)
     answered, unsent = Counter[int](), Counter[int]()
     for bars, ticks in (answered, tally.answered), (unsent, tally.unsent):
         for moment, count in ticks.items():
@@ -105,13 +105,13 @@ def _lane(axis: _Axis, tally: Tally, y: int) -> Iterator[str]:
         start, end = bar * axis.bar / TICKS, (bar + 1) * axis.bar / TICKS
         counts = {"answered": answered[bar], **kinds, "not sent": unsent[bar]}
         title = f"{start - axis.zero:+z.1f} s: {counted({k: n for k, n in counts.items() if n})}"
-        scale = _LANE / sum(counts.values())
+        scale = _STREAM / sum(counts.values())
         # One failure in a thousand must still be seen.
         bad = max(kinds.total() * scale, 6) if kinds else 0
-        missing = min(unsent[bar] * scale, _LANE - bad)
+        missing = min(unsent[bar] * scale, _STREAM - bad)
         yield axis.box("unsent", start, end, y, missing, title)
-        yield axis.box("ok", start, end, y + missing, _LANE - missing - bad, title)
-        yield axis.box("bad", start, end, y + _LANE - bad, bad, title)
+        yield axis.box("ok", start, end, y + missing, _STREAM - missing - bad, title)
+        yield axis.box("bad", start, end, y + _STREAM - bad, bad, title)
 
 
 def _pod(axis: _Axis, life: Life, y: int) -> Iterator[str]:
