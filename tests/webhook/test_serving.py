@@ -12,7 +12,8 @@ from hypothesis import strategies as st
 
 from k8s_grace_engine.settings import Settings
 from k8s_grace_webhook import admission
-from k8s_grace_webhook.app import create_app
+from k8s_grace_webhook.app import create_api, create_app
+from k8s_grace_webhook.mutation import Decision
 from k8s_grace_webhook.validation import Policy
 from support import ROOT
 from support.manifests import container, deployment, pod, review_of, sh, sleep, sleeps_of
@@ -121,18 +122,58 @@ def test_junk_anywhere_in_a_review_is_allowed_and_crashes_nothing(server, route,
 
 @pytest.mark.parametrize(("route", "step"), [("/mutate", "decide"), ("/validate", "validate")])
 def test_a_crash_allows_the_object_and_logs_no_value(route, step, monkeypatch, capsys):
-    async def post():
-        app = create_app(admission.Admission(Settings, Policy(deny_on="error")), str, 0)
-        transport = httpx.ASGITransport(app)
-        async with httpx.AsyncClient(transport=transport, base_url="http://webhook") as http:
-            return (await http.post(route, json=CAPTURED)).json(), (await http.get("/metrics")).text
-
     monkeypatch.setattr(admission, step, lambda *_: int(SECRET))
-    reply, metrics = asyncio.run(post())
-    assert reply == {**ENVELOPE, "response": {"uid": CAPTURED["request"]["uid"], "allowed": True}}
-    assert 'k8s_grace_errors_total{cause="crash"} 0' not in metrics
+    app = create_app(admission.Admission(Settings, Policy(deny_on="error")), str, 0)
+    reply, metrics = in_process(app, f"POST {route}", "GET /metrics")
+    assert reply.json() == {
+        **ENVELOPE,
+        "response": {"uid": CAPTURED["request"]["uid"], "allowed": True},
+    }
+    assert 'k8s_grace_errors_total{cause="crash"} 0' not in metrics.text
     line = capsys.readouterr().out
     assert json.loads(line).items() >= {"level": "error", "error": "ValueError"}.items()
+    assert SECRET not in line
+
+
+def in_process(app, *calls):
+    async def replies():
+        transport = httpx.ASGITransport(app)
+        async with httpx.AsyncClient(transport=transport, base_url="http://webhook") as http:
+            return [await http.request(*call.split(), json=CAPTURED) for call in calls]
+
+    return asyncio.run(replies())
+
+
+@pytest.mark.parametrize("route", ROUTES)
+def test_reviews_pass_through_fastapis_middleware_and_router(route):
+    api = create_api(admission.Admission(Settings, Policy()), str)
+
+    @api.middleware("http")
+    async def name_the_route(request, call_next):
+        reply = await call_next(request)
+        reply.headers["Route"] = request.scope["route"].path
+        return reply
+
+    posted, got = in_process(api, f"POST {route}", f"GET {route}")
+    assert posted.headers["Route"] == route and posted.json()["response"]["allowed"]
+    assert (got.status_code, got.headers["Allow"]) == (405, "POST")
+
+
+@pytest.mark.parametrize("audit", [False, True])
+@pytest.mark.parametrize("path", ["/spec/absent/x", "/spec/containers/9", "/kind/x", "spec"])
+def test_a_patch_that_does_not_apply_is_not_sent(path, audit, monkeypatch, capsys):
+    def failures(scrape):
+        return float(scrape.text.partition('errors_total{cause="bad-patch"} ')[2].split()[0])
+
+    patch = [{"op": "add", "path": where, "value": SECRET} for where in ("/spec/fine", path)]
+    monkeypatch.setattr(admission, "decide", lambda *_: Decision("injected", patch, ["raised"]))
+    api = create_api(admission.Admission(Settings, Policy(), audit=audit), str)
+    before, reply, after = in_process(api, "GET /metrics", "POST /mutate", "GET /metrics")
+    assert reply.json()["response"] == {"uid": CAPTURED["request"]["uid"], "allowed": True}
+    assert failures(after) == failures(before) + 1
+    line = capsys.readouterr().out
+    expected = {"level": "error", "reason": "bad-patch", "paths": ["/spec/fine", path]}
+    assert json.loads(line).items() >= expected.items()
     assert SECRET not in line
 
 

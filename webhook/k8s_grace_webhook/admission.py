@@ -4,6 +4,8 @@ from collections.abc import Callable, Collection, Sequence
 from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
+import jsonpatch
+
 from k8s_grace_engine.agents.edits import AgentImage
 from k8s_grace_engine.fields import Object, dig_text
 from k8s_grace_engine.settings import Settings
@@ -15,6 +17,7 @@ from .validation import Policy, validate
 
 Route = Literal["mutate", "validate"]
 _NAME_CHARACTERS = 253
+_FAILURES = ("error", "timeout", "bad-patch")
 
 
 class Answer(NamedTuple):
@@ -35,7 +38,7 @@ class Admission:
     agent_image: AgentImage | None = None
 
     def answer(self, route: Route, review: Review) -> Answer:
-        """Never raises. Safe on any thread."""
+        """Never raises. Safe on any thread. The review's object may be left patched."""
         try:
             if (settings := self.settings()) is None:
                 return unexamined(review, "version-unknown")
@@ -48,6 +51,9 @@ class Admission:
         decision = decide(review, settings, self.own_namespaces, self.agent_image)
         reason, patch, warnings, agents, rules = decision
         reply = allowing(review.uid) if self.audit else allowing(review.uid, patch, warnings)
+        if patch and (fault := _fault_of(patch, review.object)):
+            metrics.errors("bad-patch").inc()
+            return Answer(allowing(review.uid), "bad-patch", fault)
         details: dict[str, object] = {"rules": rules} if rules else {}
         if self.audit and patch:
             reason, details["patch"] = "would-inject", [*map(_for_the_log, patch)]
@@ -68,6 +74,19 @@ class Admission:
             return Answer(denying(review.uid, denial, warnings), result, details, rules)
         warnings = [*denial.splitlines()[:-1], *warnings]
         return Answer(allowing(review.uid, (), warnings), "would-deny", details, rules)
+
+
+def _fault_of(patch: Sequence[Object], pod: Object) -> dict[str, object]:
+    """A patch that does not apply blocks its Pod, even under `failurePolicy: Ignore`.
+
+    This changes `pod`, of which only the name is still needed: a copy could be 32 MiB.
+    """
+    try:
+        jsonpatch.apply_patch(pod, patch, in_place=True)
+    except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
+        # Not its text, which quotes the Pod.
+        return {"error": type(error).__name__, "paths": [step.get("path") for step in patch[:20]]}
+    return {}
 
 
 def _for_the_log(operation: Object) -> Object:
@@ -96,4 +115,4 @@ def report(route: Route, review: Review, answer: Answer) -> None:
         "dryRun": review.dry_run,
         **answer.details,
     }
-    logs.write("error" if answer.outcome in ("error", "timeout") else "info", route, fields)
+    logs.write("error" if answer.outcome in _FAILURES else "info", route, fields)

@@ -3,12 +3,9 @@
 import time
 from collections.abc import Callable
 
-import orjson
-from fastapi import FastAPI, Response
-from fastapi.responses import PlainTextResponse
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import generate_latest
-from starlette.routing import Route as HttpRoute
-from starlette.types import Receive, Scope, Send
 
 from k8s_grace_drain import Drain, State
 
@@ -20,74 +17,47 @@ from .review import MalformedReview
 
 # With the default shutdown delay and a margin, this fits a Pod's default grace period.
 _DRAIN_SECONDS = 15
-_JSON = (b"content-type", b"application/json")
-
-
-class ReviewEndpoint:
-    """Plain ASGI: FastAPI's request and dependency objects would cost as much as the decision."""
-
-    def __init__(self, route: Route, bodies: BodyReader, executors: Executors) -> None:
-        self._route, self._bodies, self._executors = route, bodies, executors
-        self._seconds = metrics.seconds(route)
-
-    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
-        began = time.perf_counter()
-        body = bytearray()
-        try:
-            await self._bodies.read(scope, receive, body)
-            review, answer = await self._executors.answer(self._route, body, scope["query_string"])
-        except MalformedReview as error:
-            status, reply = self._refuse(RefusedRequest(400, "malformed", str(error)))
-        except RefusedRequest as refusal:
-            status, reply = self._refuse(refusal)
-        else:
-            status, reply = 200, answer.reply
-            report(self._route, review, answer)
-            self._seconds.observe(time.perf_counter() - began)
-        finally:
-            self._bodies.release(body)
-        await _reply(send, status, reply)
-
-    def _refuse(self, refusal: RefusedRequest) -> tuple[int, bytes]:
-        metrics.errors(refusal.cause).inc()
-        fields = {"route": self._route, "cause": refusal.cause, "error": str(refusal)}
-        logs.write("warning", "refused", {**fields})
-        return refusal.status, orjson.dumps({"error": str(refusal)})
-
-
-async def _reply(send: Send, status: int, body: bytes) -> None:
-    headers = [_JSON, (b"content-length", b"%d" % len(body))]
-    if status == 408:
-        headers.append((b"connection", b"close"))
-    await send({"type": "http.response.start", "status": status, "headers": headers})
-    await send({"type": "http.response.body", "body": body})
 
 
 def create_app(admission: Admission, unready: Callable[[], str], shutdown_delay: float) -> Drain:
     """`unready` says why the API server should not call this replica, or nothing."""
-    bodies, executors = BodyReader(), Executors(admission)
-    routes: tuple[Route, ...] = ("mutate", "validate")
-    endpoints = {f"/{route}": ReviewEndpoint(route, bodies, executors) for route in routes}
-    api = FastAPI(
-        openapi_url=None,
-        routes=[
-            HttpRoute(path, endpoint, methods=["POST"]) for path, endpoint in endpoints.items()
-        ],
-    )
-
-    async def dispatch(scope: Scope, receive: Receive, send: Send) -> None:
-        # Reviews go straight to their endpoint, past middleware that has nothing to do for them.
-        endpoint = scope.get("method") == "POST" and endpoints.get(scope["path"])
-        await (endpoint or api)(scope, receive, send)
-
-    # K8S_GRACE_DELAY and the like are for the Pods that we patch, so none may reach Drain.
-    app = Drain(dispatch, delay=shutdown_delay, drain=_DRAIN_SECONDS, token="", ready_path=None)
 
     def obstacle() -> str:
         return unready() or ("" if app.state is State.SERVING else app.state)
 
+    api = create_api(admission, obstacle)
+    # K8S_GRACE_DELAY and the like are for the Pods that we patch, so none may reach Drain.
+    app = Drain(api, delay=shutdown_delay, drain=_DRAIN_SECONDS, token="", ready_path=None)
+    return app
+
+
+def create_api(admission: Admission, unready: Callable[[], str]) -> FastAPI:
+    api, bodies, executors = FastAPI(openapi_url=None), BodyReader(), Executors(admission)
     metrics.BYTES_IN_FLIGHT.set_function(lambda: bodies.in_flight)
-    metrics.READY.set_function(lambda: not obstacle())
+    metrics.READY.set_function(lambda: not unready())
+
+    async def respond(route: Route, request: Request) -> Response:
+        began, body = time.perf_counter(), bytearray()
+        try:
+            await bodies.read(request.scope, request.receive, body)
+            review, answer = await executors.answer(route, body, request.scope["query_string"])
+        except MalformedReview as error:
+            return _refuse(route, RefusedRequest(400, "malformed", str(error)))
+        except RefusedRequest as refused:
+            return _refuse(route, refused)
+        finally:
+            bodies.release(body)
+        report(route, review, answer)
+        metrics.seconds(route).observe(time.perf_counter() - began)
+        return Response(answer.reply, media_type="application/json")
+
+    @api.post("/mutate")
+    async def mutate(request: Request) -> Response:
+        return await respond("mutate", request)
+
+    @api.post("/validate")
+    async def validate(request: Request) -> Response:
+        return await respond("validate", request)
 
     @api.get("/healthz/live")
     async def live() -> Response:
@@ -95,11 +65,20 @@ def create_app(admission: Admission, unready: Callable[[], str], shutdown_delay:
 
     @api.get("/healthz/ready")
     async def ready() -> Response:
-        why = obstacle()
+        why = unready()
         return PlainTextResponse(why or "ok", 503 if why else 200)
 
     @api.get("/metrics")
     async def scrape() -> Response:
         return Response(generate_latest(), media_type="text/plain; version=0.0.4")
 
-    return app
+    return api
+
+
+def _refuse(route: Route, refused: RefusedRequest) -> Response:
+    metrics.errors(refused.cause).inc()
+    logs.write(
+        "warning", "refused", {"route": route, "cause": refused.cause, "error": str(refused)}
+    )
+    headers = {"Connection": "close"} if refused.status == 408 else None
+    return JSONResponse({"error": str(refused)}, refused.status, headers)

@@ -33,7 +33,9 @@ errors = cache(_ERRORS.labels)
 seconds = cache(_SECONDS.labels)
 
 # Prometheus sees no increase in a series that is born at 1.
-for (
-    _cause
-) in "malformed too-large overloaded slow-client timeout crash certificates version".split():
+for _cause in (
+    "malformed too-large overloaded slow-client timeout crash bad-patch certificates version"
+).split():
     errors(_cause)
+for _route in "mutate", "validate":
+    seconds(_route)
