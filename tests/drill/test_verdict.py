@@ -363,3 +363,29 @@ def test_lone_timeouts_blame_no_hook_however_well_they_fit_a_stop(setup, kind):
     assert verdict.result == "failed" and "conntrack" in verdict.causes[0].fix
     stop = lives[2].stops_serving
     assert "unexplained" not in causes(lives, echoes + failing(stop + 0.1, stop + 0.5, "refused"))
+
+
+@pytest.mark.parametrize(("after", "cause"), [(1.9, "short-prestop"), (2.1, "unexplained")])
+def test_failures_that_begin_within_2_s_of_a_stop_are_blamed_on_it(after, cause):
+    lives = rollout(replicas=2, step=20)
+    began = lives[2].stops_serving + after
+    lives[3].ready = lives[1].ready  # so that no start is near
+    assert causes(lives, failing(began, began + 1, "timeout")) == [cause]
+
+
+@pytest.mark.parametrize(("after", "cause"), [(1.9, "early-readiness"), (2.1, "unexplained")])
+def test_so_are_timeouts_on_a_start(after, cause):
+    lives = rollout(replace(HOOKED, has_readiness_probe=True), replicas=1)
+    began = lives[1].ready + after
+    assert causes(lives, failing(began, began + 1, "timeout")) == [cause]
+
+
+@pytest.mark.parametrize(
+    ("replicas", "pause", "joined"),
+    [(2, 0.9, True), (2, 1.1, False), (25, 1.9, True), (25, 2.1, False)],
+)
+def test_a_burst_outlasts_a_pause_of_a_second_or_of_8_requests_a_pod(replicas, pause, joined):
+    lives = rollout(replicas=replicas, step=0)
+    end = lives[0].stops_serving + 10
+    failures = failing(lives[0].stops_serving, end) + failing(end + pause, end + pause + 0.2)
+    assert causes(lives, failures) == ["short-prestop", *["unexplained"] * (not joined)]
