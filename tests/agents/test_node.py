@@ -5,7 +5,7 @@ import time
 
 import pytest
 
-from agents.samples import ask, cases, incoming, node_sample
+from agents.samples import Server, ask, cases, incoming, node_sample
 from support.programs import need
 from support.runtimes import APPS, node, node_app
 
@@ -137,3 +137,37 @@ def test_an_old_node_starts_and_only_its_server_says_so(pod):
     script = "const s = require('http').createServer().listen(0, '127.0.0.1', () => s.close())"
     said = pod.output([node("12"), "-e", script])
     assert said == "k8s-grace: the agent is off: it needs Node 18 or later\n"
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("order", ["{ours} {theirs}", "{theirs} {ours}"], ids=["first", "last"])
+def test_opentelemetry_and_the_agent_both_load(pod, order):
+    options = order.format(ours=pod.volume.env["NODE_OPTIONS"], theirs="--require ./tracing.cjs")
+    app = pod.serve(Server("node", "server.js", "26", "traced"), env={"NODE_OPTIONS": options})
+    pod.paused_hook(app)
+    response = ask(pod.connect(app), "/")
+    assert (response.body, response.will_close) == (b"true", True)
+
+
+def test_an_unknown_version_is_one_line(pod):
+    script = """
+        delete http.OutgoingMessage.prototype._storeHeader;
+        for (const s of [http.createServer(), http.createServer()])
+          s.listen(0, "127.0.0.1", () => s.close());
+    """
+    (line,) = pod.output([node(), "-e", script]).splitlines()
+    assert line.startswith("k8s-grace: the agent is off: it does not know the HTTP server of Node")
+
+
+@pytest.mark.matrix
+def test_under_the_permission_model_the_agent_needs_its_volume(pod):
+    def serve(*allowed):
+        flags = [f"--allow-fs-{kind}={path}" for kind in ("read", "write") for path in allowed]
+        flags += ["--permission", "--allow-net", "--no-warnings"]
+        server = Server("node", f"{' '.join(flags)} server.js", "26", "express")
+        return pod.serve(server)
+
+    assert serve(node_app("express")).states == ["the agent is off"]
+    app = serve(node_app("express"), pod.volume.path)
+    pod.paused_hook(app)
+    assert ask(pod.connect(app), "/ready").will_close

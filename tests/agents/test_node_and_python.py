@@ -198,8 +198,8 @@ def test_no_request_is_lost_under_load(new_pod, server):
     "server", cases({"node": NODE}, {"express": EXPRESS, "gthread23": GTHREAD_23})
 )
 def test_the_sleep_alone_loses_requests_under_load(new_pod, server):
-    load, _ = roll(new_pod, server, agent=False)
-    assert load.failures
+    # gunicorn closes the connection of a request that begins just after SIGTERM, so luck can win.
+    assert any(roll(new_pod, server, agent=False)[0].failures for _ in range(5))
 
 
 def under_a_shell(command):

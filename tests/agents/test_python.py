@@ -19,10 +19,14 @@ from agents.samples import (
     uvicorn,
 )
 from support import ROOT
+from support.programs import unavailable
 from support.runtimes import APPS, python, python_packages
 
 VERSIONS = cases({"python": None}, {"python3.9": "3.9", "python3.13": "3.13"})
-OPENTELEMETRY = "opentelemetry-distro opentelemetry-instrumentation-flask flask " + GUNICORN_23
+OPENTELEMETRY = (
+    "opentelemetry-distro==0.66b2 opentelemetry-instrumentation-flask==0.66b2 flask==3.1.3 "
+    + GUNICORN_23
+)
 NO_EXPORTERS = {f"OTEL_{kind}_EXPORTER": "none" for kind in ("TRACES", "METRICS", "LOGS")}
 RELEASE = "86555ad"
 SHOW_SITE = """
@@ -156,6 +160,21 @@ def test_an_unknown_version_is_one_line(pod, tmp_path):
 
 
 @pytest.mark.matrix
+def test_an_unknown_uvicorn_protocol_is_one_line(pod, tmp_path):
+    (tmp_path / "own.py").write_text(
+        "from uvicorn.protocols.http.h11_impl import H11Protocol\n"
+        "def protocol(**arguments): return H11Protocol(**arguments)"
+    )
+    app = pod.serve(uvicorn("--http own:protocol"), path=[tmp_path])
+    hook = pod.hook(app, delay=0)
+    assert hook.wait() == 0
+    assert "no agent answered" in hook.log
+    assert not ask(pod.connect(app), "/").will_close
+    (line,) = app.lines
+    assert line.startswith("the agent is off: it does not know the uvicorn protocol")
+
+
+@pytest.mark.matrix
 def test_gevent_may_patch_the_standard_library_before_gunicorn_forks(pod, tmp_path):
     settings = tmp_path / "settings.py"
     settings.write_text("import gevent.monkey\ngevent.monkey.patch_all()")
@@ -248,7 +267,7 @@ def released_drain(directory):
     archive = directory / "drain.tar"
     command = ["git", "archive", f"--output={archive}", f"{RELEASE}:drain"]
     if subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        pytest.skip("needs the repository's history")
+        unavailable("needs the repository's history")
     with tarfile.open(archive) as files:
         files.extractall(directory, filter="data")
     return directory
