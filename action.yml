@@ -25,7 +25,7 @@ runs:
       run: |
         "$PYTHON" -m venv "$RUNNER_TEMP/k8s-grace"
         "$RUNNER_TEMP/k8s-grace/bin/pip" install --quiet \
-          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH"
+          --constraint "$GITHUB_ACTION_PATH/constraints.txt" "$GITHUB_ACTION_PATH/lint"
     # Inputs reach the script as variables, so that none can become shell code.
     - name: Lint
       shell: bash

@@ -3,7 +3,7 @@
 k8s-grace:
   image: python:3.12
   before_script:
-    - pip install "git+$K8S_GRACE_REPOSITORY"
+    - pip install "git+$K8S_GRACE_REPOSITORY#subdirectory=lint"
   script:
     - k8s-grace-lint --format gitlab --fail-on never > gl-code-quality.json || true
     - k8s-grace-lint

@@ -86,10 +86,9 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _information(flags: argparse.Namespace) -> str:
-    from importlib.metadata import version
-
     from .manual import explanation, rule_list
+    from .version import version
 
     if flags.version:
-        return f"k8s-grace-lint {version('k8s-grace')}\n"
+        return f"k8s-grace-lint {version()}\n"
     return rule_list() if flags.list_rules else explanation(flags.explain)

@@ -5,6 +5,7 @@ import re
 import shutil
 import subprocess
 import sys
+import tomllib
 
 import pytest
 import yaml
@@ -15,6 +16,14 @@ from support.manifests import pod, review_of
 from support.programs import need, ours
 from support.webhook import webhook
 
+PROJECT = tomllib.loads((ROOT / "pyproject.toml").read_text())["project"]
+VERSION = PROJECT["version"]
+# Much is imported late, so a run alone would not show a missing dependency.
+IMPORT_ALL = """
+import pkgutil, sys
+for module in pkgutil.walk_packages(__import__(sys.argv[1]).__path__, sys.argv[1] + "."):
+    __import__(module.name)
+"""
 IDENTITY = ["-c", "user.name=test", "-c", "user.email=test@example.com"]
 CLEAN = {
     name: value for name, value in os.environ.items() if not name.startswith(("GIT_", "PYTHON"))
@@ -36,22 +45,64 @@ def commit_all(directory):
 @pytest.fixture(scope="module")
 def repository(tmp_path_factory):
     copy = tmp_path_factory.mktemp("repository")
-    leave_out = shutil.ignore_patterns(".git", ".venv", "__pycache__", ".*_cache", "tests", "docs")
+    unneeded = ".git .venv __pycache__ .*_cache node_modules target tests docs"
+    leave_out = shutil.ignore_patterns(*unneeded.split())
     shutil.copytree(ROOT, copy, ignore=leave_out, dirs_exist_ok=True)
     commit_all(copy)
     return copy
 
 
+def install(repository, part, way, directory, *flags):
+    """Into a new environment that holds nothing else, not even pip. Gives its bin directory."""
+    requirement = f"git+{repository.as_uri()}" + (f"#subdirectory={part}" if part else "")
+    if way == "wheel":  # by way of an sdist, which has nothing of the folders above
+        call(sys.executable, "-m", "build", "--outdir", directory, repository / part)
+        (requirement,) = directory.glob("*.whl")
+    programs = directory / "venv/bin"
+    call(sys.executable, "-m", "venv", "--without-pip", programs.parent)
+    pip = [sys.executable, "-m", "pip", "--python", programs / "python"]
+    call(*pip, "install", *flags, "--constraint", ROOT / "constraints.txt", requirement)
+    return programs
+
+
+def megabytes(programs):
+    return sum(path.lstat().st_size for path in (programs.parent / "lib").rglob("*")) / 1e6
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_the_linter_installs_alone(way, repository, tmp_path):
+    programs = install(repository, "lint", way, tmp_path)
+    lint = programs / "k8s-grace-lint"
+    assert call(lint, "--version") == f"k8s-grace-lint {VERSION}\n"
+    (tmp_path / "a.yaml").write_text(UNSAFE)
+    assert VERSION in call(lint, "--format=sarif", cwd=tmp_path, status=1)
+    call(lint, "--fix", cwd=tmp_path)
+    assert (tmp_path / "a.yaml").read_text() == SAFE
+    call(programs / "python", "-c", IMPORT_ALL, "k8s_grace_lint", cwd=tmp_path)
+    call(programs / "python", "-c", IMPORT_ALL, "k8s_grace_engine", cwd=tmp_path)
+    assert megabytes(programs) < 20
+
+
+@pytest.mark.parametrize("way", ["wheel", "git"])
+def test_drain_installs_alone(way, repository, tmp_path):
+    programs = install(repository, "drain", way, tmp_path)
+    assert call(programs / "k8s-grace-ops", "--version") == f"k8s-grace-ops {VERSION}\n"
+    call(programs / "python", "-c", "from k8s_grace_drain import *", cwd=tmp_path)
+    assert megabytes(programs) < 6
+
+
+@pytest.mark.parametrize("part", ["lint", "drain"])
+def test_a_light_install_asks_for_nothing_that_the_whole_does_not(part):
+    light = tomllib.loads((ROOT / part / "pyproject.toml").read_text())["project"]
+    assert set(light["dependencies"]) <= set(PROJECT["dependencies"])
+    assert light["scripts"].items() <= PROJECT["scripts"].items()
+    assert light["requires-python"] == PROJECT["requires-python"]
+
+
 @pytest.mark.parametrize("way", ["wheel", "git"])
 def test_an_install_runs_the_linter_and_the_webhook(way, repository, tmp_path, monkeypatch):
-    requirement = f"git+{repository.as_uri()}"
-    if way == "wheel":
-        call(sys.executable, "-m", "build", "--wheel", "--outdir", tmp_path, repository)
-        (requirement,) = tmp_path.glob("*.whl")
-    programs = tmp_path / "venv/bin"
-    call(sys.executable, "-m", "venv", programs.parent)
-    call(programs / "pip", "install", "--no-compile", "-c", ROOT / "constraints.txt", requirement)
-
+    programs = install(repository, "", way, tmp_path, "--no-compile")
+    assert call(programs / "kubectl-grace", "--version") == f"k8s-grace {VERSION}\n"
     (tmp_path / "a.yaml").write_text(UNSAFE)
     assert "missing-prestop" in call(programs / "k8s-grace-lint", "a.yaml", cwd=tmp_path, status=1)
     for command in ("k8s-grace-ops", "k8s-grace-drill"):
@@ -106,8 +157,8 @@ def test_the_hooks_see_a_service_that_pre_commit_gives_to_another_run(pre_commit
     assert call("git", "diff", "--name-only", cwd=tmp_path).split() == [one]
 
 
-def test_actionlint_accepts_the_action_and_its_example(tmp_path):
-    (tmp_path / ".github/workflows").mkdir(parents=True)
+def test_actionlint_accepts_our_workflows_the_action_and_its_example(tmp_path):
+    shutil.copytree(ROOT / ".github", tmp_path / ".github")
     shutil.copy(ROOT / "action.yml", tmp_path)
     example = (ROOT / "examples/ci/github.yml").read_text().replace("OWNER/k8s-grace@main", "./")
     workflow = tmp_path / ".github/workflows/lint.yml"

@@ -3,7 +3,6 @@
 import json
 import os
 import re
-from importlib.metadata import version
 from pathlib import Path
 from typing import TextIO
 from urllib.parse import quote
@@ -12,13 +11,14 @@ from k8s_grace_engine.rules import RULES, Rule
 
 from ..model.report import Diagnostic, Report
 from ..model.source import Location
+from ..version import version
 from .ci import fingerprinted, repository_path
 
 
 def write(report: Report, stream: TextIO) -> None:
     driver = {
         "name": "k8s-grace-lint",
-        "version": version("k8s-grace"),
+        "version": version(),
         "rules": [_rule(rule) for rule in RULES.values()],
     }
     notifications = [
