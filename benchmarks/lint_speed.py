@@ -1,8 +1,12 @@
 """The linter's speed and memory, whole process, against one that only loads the same YAML.
 
 Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix]
+       python benchmarks/lint_speed.py --against REVISION
+
+The second form compares the working tree with a git revision.
 """
 
+import argparse
 import compileall
 import json
 import os
@@ -23,6 +27,14 @@ import k8s_grace_engine
 import k8s_grace_lint
 
 LINT = str(Path(sys.executable).with_name("k8s-grace-lint"))
+ROOT = Path(__file__).parents[1]
+FROM_TREE = """
+import sys
+tree = sys.argv.pop(1)
+sys.path[:0] = f"{tree}/engine", f"{tree}/lint"
+from k8s_grace_lint.cli import run
+run()
+"""
 LOAD = """
 import os, sys, yaml
 for name in sorted(os.listdir(sys.argv[1])):
@@ -124,6 +136,28 @@ def small(scratch: Path) -> None:
         print(f"{count} files: {ratio:.2f} L (L = {load_seconds:.3f} s)")
 
 
+def against(scratch: Path, revision: str, rounds: int) -> None:
+    """Both start the same way, from compiled copies, and take turns at going first."""
+    old, new = scratch / "old", scratch / "new"
+    old.mkdir()
+    archive = subprocess.check_output(["git", "archive", revision, "engine", "lint"], cwd=ROOT)
+    subprocess.run(["tar", "x"], input=archive, cwd=old, check=True)
+    for part in "engine", "lint":
+        shutil.copytree(ROOT / part, new / part, ignore=shutil.ignore_patterns("__pycache__"))
+    for tree in old, new:
+        compileall.compile_dir(tree, quiet=1)
+
+    for count in 1, 1000:
+        directory = files(scratch, count, DEPLOYMENT)
+        ratios = []
+        for turn in range(rounds):
+            order = (old, new) if turn % 2 else (new, old)
+            runs = {tree: run(sys.executable, "-c", FROM_TREE, tree, directory) for tree in order}
+            ratios.append(runs[new].seconds / runs[old].seconds)
+        low, middle, high = statistics.quantiles(ratios)
+        print(f"{count} files: {middle:.2f} of {revision}'s time (quartiles {low:.2f}, {high:.2f})")
+
+
 def growth(name: str, tenth: Path, whole: Path, rounds: int) -> None:
     pairs = [(run(LINT, tenth), run(LINT, whole)) for _ in range(rounds)]
     ratio = statistics.median(large.seconds / little.seconds for little, large in pairs)
@@ -203,6 +237,13 @@ if __name__ == "__main__":
     for package in k8s_grace_engine, k8s_grace_lint:  # as pip does when it installs them
         compileall.compile_dir(package.__path__[0], quiet=1)
     parts = {"small": small, "scale": scale, "stream": stream, "fix": fix}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
+    parser.add_argument("--against", metavar="REVISION")
+    parser.add_argument("--rounds", type=int, default=41, help="for --against")
+    flags = parser.parse_args()
     with tempfile.TemporaryDirectory() as temporary:
-        for part in sys.argv[1:] or parts:
+        if flags.against:
+            against(Path(temporary), flags.against, flags.rounds)
+        for part in flags.parts or ([] if flags.against else parts):
             parts[part](Path(temporary))
