@@ -3,7 +3,9 @@ BIN := .venv/bin
 READY := .venv/.ready
 export PATH := $(CURDIR)/$(BIN):$(PATH)
 
-.PHONY: demo test check format docs e2e proof
+VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
+
+.PHONY: demo test matrix check check-python check-agents format docs version dist e2e proof
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -17,11 +19,23 @@ demo: $(READY)
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
-check: $(READY)
+matrix: $(READY)
+	$(BIN)/pytest --quiet --numprocesses 2 -m matrix tests/agents
+
+check: check-python check-agents
+
+check-python: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
+	$(BIN)/mypy --config-file= --strict agents/python
 	$(BIN)/lint-imports
+
+check-agents:
+	! gofmt -l agents/hook examples | grep .
+	cd agents/hook && go vet ./...
+	cd agents/java && mvn --batch-mode --quiet verify
+	cd agents/node && npm install --silent && npm run --silent check
 
 format: $(READY)
 	$(BIN)/ruff check --fix .
@@ -29,6 +43,17 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -c 'from k8s_grace_lint.manual import page; print(page(), end="")' > docs/rules.md
+
+version:
+	sed -i -E 's/^(version|appVersion): .*/\1: $(VERSION)/' \
+		manifests/chart/Chart.yaml examples/helm-post-renderer/plugin.yaml
+	git grep -lE '/k8s-grace(-agents)?:[0-9]' -- ':!tests' | \
+		xargs sed -i -E 's,(/k8s-grace(-agents)?):[0-9.]+,\1:$(VERSION),'
+
+dist: $(READY)
+	for part in . lint drain; do $(BIN)/python -m build --wheel --outdir dist $$part || exit; done
+	helm package manifests/chart --destination dist
+	cp manifests/install.yaml dist
 
 e2e: $(READY)
 	$(BIN)/pytest --quiet -m cluster tests/e2e

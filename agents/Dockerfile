@@ -1,4 +1,4 @@
-# The agents:  docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/k8s-grace-agents:0.1.0 agents
+# The agents:  docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/k8s-grace-agents:0.2.0 agents
 # Only the hook depends on the platform, and Go compiles it for either, so nothing is emulated.
 ARG GO=golang:1
 ARG MAVEN=maven:3-eclipse-temurin-17

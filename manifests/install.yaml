@@ -159,7 +159,7 @@ spec:
               app.kubernetes.io/instance: "k8s-grace"
       containers:
         - name: webhook
-          image: "localhost/k8s-grace:0.1.0"
+          image: "localhost/k8s-grace:0.2.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
