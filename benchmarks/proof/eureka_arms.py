@@ -30,12 +30,14 @@ find_programs = agent_arms.find_programs
 
 @contextmanager
 def staged(cluster: Cluster) -> Iterator[None]:
-    server = spring.eureka_server().command(f"-Djava.io.tmpdir={cluster.scratch}")
+    # Beside the cluster a process lies outside its cgroup namespace, where the JVM's probe throws.
+    options = ["-XX:-UseContainerSupport", f"-Djava.io.tmpdir={cluster.scratch}"]
+    server = spring.eureka_server().command(*options)
     server += [f"--server.address={stage.NODE}", "--server.port=8761", _ZONE]
     server += [f"--eureka.instance.hostname={stage.NODE}"]  # so that it is not its own peer
     server += [f"--eureka.client.{x}=false" for x in ("register-with-eureka", "fetch-registry")]
     with cluster.start(*server, stdout=subprocess.DEVNULL):
-        wait_for(lambda: _get(cluster, f"{_SERVER}/eureka/apps"), "Eureka", 120)
+        wait_for(lambda: _get(cluster, f"{_SERVER}/eureka/apps"), "Eureka", 240)
         app = stock.spring_app(cluster, CALLER, spring.caller())
         spec = stock.pod_spec(app, f"--spring.application.name={CALLER}", *_CLIENT)
         stage.new_service(cluster, CALLER, stock.PORT)
@@ -56,7 +58,6 @@ def deploy(cluster: Cluster, arm: str, size: Size) -> None:
     instances = f"http://{stage.address(cluster, CALLER)}/instances"
 
     def caller_has_heard() -> bool:
-        time.sleep(2)
         return set(json.loads(_get(cluster, instances) or "[]")) == expected
 
     wait_for(caller_has_heard, "the caller to know these Pods alone", 300)
@@ -69,5 +70,6 @@ def roll(cluster: Cluster, arm: str, size: Size, report: Path) -> Outcome:
 
 
 def _get(cluster: Cluster, url: str) -> str:
+    time.sleep(2)  # Each try starts a Python, and a JVM that is starting needs the cores.
     script = "import sys, urllib.request as r; print(r.urlopen(sys.argv[1]).read().decode())"
     return cluster.run(sys.executable, "-Sc", script, url, check=False).stdout
