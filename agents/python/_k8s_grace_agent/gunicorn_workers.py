@@ -100,11 +100,11 @@ def _note_calls(worker: Any, name: str) -> dict[int, tuple[Any, ...]]:
     calls: dict[int, tuple[Any, ...]] = {}
 
     def noted(*args: Any, **kwargs: Any) -> Any:
-        calls[id(args)] = args
+        calls[key := id(args)] = args
         try:
             return method(*args, **kwargs)
         finally:
-            calls.pop(id(args), None)
+            calls.pop(key, None)
 
     setattr(worker, name, noted)
     return calls
@@ -120,10 +120,11 @@ def _gthread_sockets() -> Callable[[], list[Any]]:
     construct = connection_class.__init__
     # Not a WeakSet, which cannot be copied while another thread adds to it.
     references: set[weakref.ref[Any]] = set()
+    forget = references.discard
 
     def construct_and_note(connection: Any, *args: Any, **kwargs: Any) -> None:
         construct(connection, *args, **kwargs)
-        references.add(weakref.ref(connection, references.discard))
+        references.add(weakref.ref(connection, forget))
 
     connection_class.__init__ = construct_and_note
     return lambda: [found.sock for reference in references.copy() if (found := reference())]
