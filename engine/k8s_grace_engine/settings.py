@@ -11,6 +11,7 @@ from .spelling import shown, unknown
 PREFIX = "k8s-grace/"
 NATIVE_SLEEP_SINCE = (1, 30)
 LONGEST_DURATION = 7 * 24 * 3600
+ANNOTATED = ("delay", "drain", "margin")  # all that a Namespace or a Pod may set
 
 # What Drain and the agents read in a container: the app's own variable, then the webhook's.
 OWN_DELAY, PLANNED_DELAY = "K8S_GRACE_DELAY", "K8S_GRACE_PLANNED_DELAY"
@@ -134,12 +135,19 @@ def changed(settings: Settings, name: str, value: object, origin: str) -> Settin
     return settings._replace(**{name.replace("-", "_"): parsed})
 
 
+def for_namespace(
+    settings: Settings, annotations: Mapping[str, str]
+) -> tuple[Settings, dict[str, str]]:
+    """The operator's settings under a Namespace's annotations: what `for_pod` starts from there."""
+    return for_pod(settings, annotations)
+
+
 def for_pod(settings: Settings, annotations: Mapping[str, str]) -> tuple[Settings, dict[str, str]]:
     """The settings under a Pod's annotations, and for each annotation left out, why."""
     refused: dict[str, str] = {}
     raised = []
     asked = settings
-    for name in ("delay", "drain", "margin"):
+    for name in ANNOTATED:
         key = PREFIX + name
         if key not in annotations:
             continue

@@ -4,7 +4,14 @@ import os
 import pytest
 
 from k8s_grace_engine import config
-from k8s_grace_engine.settings import SettingError, Settings, duration, for_pod, kube_version
+from k8s_grace_engine.settings import (
+    SettingError,
+    Settings,
+    duration,
+    for_namespace,
+    for_pod,
+    kube_version,
+)
 
 
 @pytest.fixture
@@ -93,3 +100,20 @@ def test_annotations_past_max_grace_are_refused_but_may_trade_among_themselves()
     assert (settings.delay, settings.margin, list(refused)) == (10, 1, ["k8s-grace/delay"])
     settings, refused = for_pod(Settings(), {"k8s-grace/delay": "290", "k8s-grace/drain": "5"})
     assert (settings.delay, refused) == (290, {})
+
+
+def test_a_namespace_stands_between_the_flags_and_the_pod():
+    flags = Settings(delay=7, drain=8, margin=9)
+    there, refused = for_namespace(flags, {"k8s-grace/delay": "1m", "k8s-grace/drain": "20s"})
+    assert (there, refused) == (Settings(delay=60, drain=20, margin=9), {})
+    assert for_pod(there, {"k8s-grace/drain": "3"})[0] == Settings(delay=60, drain=3, margin=9)
+    # What a Pod may not have falls back on the namespace's, not on the flag.
+    assert for_pod(there, {"k8s-grace/delay": "290"})[0] == there
+
+
+def test_a_namespace_cannot_set_what_is_the_operators_or_pass_max_grace():
+    asked = {"k8s-grace/max-grace": "1000", "k8s-grace/delay": "500", "k8s-grace/drain": "soon"}
+    settings, refused = for_namespace(Settings(), asked)
+    assert settings == Settings()
+    assert "max-grace is 300 s" in refused["k8s-grace/delay"]
+    assert "cannot be 'soon'" in refused["k8s-grace/drain"]
