@@ -51,6 +51,10 @@ metadata:
     app.kubernetes.io/name: k8s-grace
     app.kubernetes.io/instance: "k8s-grace"
 rules:
+  # For the settings that a Namespace's annotations give.
+  - apiGroups: [""]
+    resources: [namespaces]
+    verbs: [get, list, watch]
   - apiGroups: [admissionregistration.k8s.io]
     resources: [mutatingwebhookconfigurations, validatingwebhookconfigurations]
     resourceNames: [k8s-grace]

@@ -25,6 +25,11 @@ FROM_A_SECRET = [
     f"certificates.caBundle={new_authority().certificate_pem.decode()}",
 ]
 CERT_MANAGER = ["certificates.source=cert-manager"]
+READS_NAMESPACES = {
+    "apiGroups": [""],
+    "resources": ["namespaces"],
+    "verbs": ["get", "list", "watch"],
+}
 
 
 def webhook_container(objects):
@@ -169,18 +174,24 @@ def test_the_user_is_left_to_the_image_or_to_openshift():
         assert re.search(r"^USER [1-9]\d*", dockerfile.read_text(), re.MULTILINE)
 
 
-def test_every_right_is_limited_to_a_name():
-    rules = [rule for item in rendered() for rule in item.get("rules", ())]
-    assert [(rule["resourceNames"], rule["verbs"]) for rule in rules] == [
+def rights(objects):
+    return [rule for item in objects for rule in item.get("rules", ())]
+
+
+def test_every_right_but_reading_namespaces_is_limited_to_a_name():
+    rules = [rule for rule in rights(rendered()) if rule != READS_NAMESPACES]
+    assert sorted((rule["resourceNames"], rule["verbs"]) for rule in rules) == [
         (["k8s-grace"], ["get", "patch"]),
         (["k8s-grace-certs"], ["get", "update"]),
     ]
+    assert READS_NAMESPACES in rights(rendered())
 
 
 @pytest.mark.parametrize("values", [CERT_MANAGER, FROM_A_SECRET])
-def test_with_certificates_from_elsewhere_it_has_no_rights_at_all(values):
+def test_with_certificates_from_elsewhere_it_may_only_read_namespaces(values):
     objects = rendered(*values)
-    assert not [item for item in objects if "Role" in item["kind"] or item["kind"] == "Secret"]
+    assert rights(objects) == [READS_NAMESPACES]
+    assert not [item for item in objects if item["kind"] == "Secret"]
     assert str(flags_of(objects).cert_dir) == "/certs"
 
 
