@@ -37,6 +37,20 @@ def async_client(access: Access, timeout: float = 10, manager: str = _NAME) -> A
         )
 
 
+def json_client(access: Access, timeout: float = 10) -> httpx2.AsyncClient:
+    """For listing.py and watching.py. Raises ClusterError.
+
+    lightkube's own drops the fields that it does not know, and never leaves a silent watch.
+    """
+    with asking(_setting_up(access)):
+        return httpx2.AsyncClient(
+            base_url=access.config.cluster.server,
+            auth=user_auth(access.config.user),
+            timeout=timeout,
+            transport=_AsyncTransport(access),
+        )
+
+
 def server_version(access: Access) -> object:
     """The `gitVersion`, on a new connection: each call may meet another server of the cluster."""
     with (
