@@ -3,11 +3,13 @@ package sample;
 import com.alibaba.csp.sentinel.Entry;
 import com.alibaba.csp.sentinel.EntryType;
 import com.alibaba.csp.sentinel.SphU;
+import com.alibaba.csp.sentinel.datasource.FileWritableDataSource;
 import com.alibaba.csp.sentinel.slots.block.BlockException;
 import com.alibaba.csp.sentinel.slots.block.flow.FlowRule;
 import com.alibaba.csp.sentinel.slots.block.flow.FlowRuleManager;
 import com.alibaba.csp.sentinel.slots.system.SystemRule;
 import com.alibaba.csp.sentinel.slots.system.SystemRuleManager;
+import com.alibaba.csp.sentinel.transport.util.WritableDataSourceRegistry;
 import java.util.Collections;
 import java.util.concurrent.CompletableFuture;
 import org.springframework.boot.SpringApplication;
@@ -18,6 +20,10 @@ import org.springframework.web.bind.annotation.RequestParam;
 public class Guarded extends Service {
   public static void main(String[] arguments) {
     SpringApplication.run(Guarded.class, arguments);
+    WritableDataSourceRegistry.registerSystemDataSource(
+        new FileWritableDataSource<>("stored-rules", Object::toString));
+    WritableDataSourceRegistry.registerFlowDataSource(
+        new FileWritableDataSource<>("stored-rules", Object::toString));
     FlowRuleManager.loadRules(Collections.singletonList(new FlowRule("forbidden").setCount(0)));
     limitQps(1000);
     System.out.println("rules loaded");

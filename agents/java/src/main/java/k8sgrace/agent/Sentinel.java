@@ -5,6 +5,8 @@ package k8sgrace.agent;
  * rule: so a reload cannot open it, nothing can store it, and it can spare requests in flight.
  */
 final class Sentinel {
+  private static final String SYSTEM = "com.alibaba.csp.sentinel.slots.system.";
+
   private Sentinel() {}
 
   static void refuseInbound(Object context, Object resource) throws Exception {
@@ -14,12 +16,16 @@ final class Sentinel {
           || alreadyAdmitted(context)) {
         return;
       }
-      String type = "com.alibaba.csp.sentinel.slots.system.SystemBlockException";
+      ClassLoader loader = context.getClass().getClassLoader();
       block =
-          Class.forName(type, true, context.getClass().getClassLoader())
+          Class.forName(SYSTEM + "SystemBlockException", true, loader)
               .asSubclass(Exception.class)
               .getConstructor(String.class, String.class)
               .newInstance(Reflect.get(resource, "getName"), "k8s-grace");
+      // Sentinel 1.8.6 logs the id of a block's rule, and lets the call pass if there is no rule.
+      Object rule =
+          Class.forName(SYSTEM + "SystemRule", true, loader).getConstructor().newInstance();
+      Reflect.field(block, "rule").set(block, rule);
     } catch (Throwable error) {
       Log.failed("close Sentinel's gate", error);
       return;
