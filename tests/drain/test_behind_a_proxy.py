@@ -1,9 +1,11 @@
 """A release on a VM, with the configurations in examples/ops."""
 
+import os
 import re
 import socket
 import subprocess
 import sys
+from functools import partial
 from pathlib import Path
 
 import pytest
@@ -30,13 +32,38 @@ def start_haproxy(run, one, two):
     return run(command, port, directory=directory).wait_status(200, "/work")
 
 
+def start_tengine(nginx, program, one, two):
+    port = free_port()
+    config = (EXAMPLES / "ops/nginx.conf").read_text()
+    for old, new in {
+        ":8080;": f":{port};",
+        ":8001;": f":{one.port} max_fails=0;",  # Only the check may take an instance out.
+        ":8002;": f":{two.port} max_fails=0;",
+        "interval=1000": "interval=200",
+        "timeout=1000": "timeout=5000",
+        "proxy_http_version": "proxy_next_upstream off; proxy_http_version",
+    }.items():
+        assert old in config
+        config = config.replace(old, new)
+    return nginx(config, port, program).wait_status(200, "/work")
+
+
+@pytest.fixture(params=["haproxy", "tengine"])
+def start_proxy(request, run, nginx):
+    if request.param == "haproxy":
+        return partial(start_haproxy, run)
+    if not (program := os.environ.get("K8S_GRACE_TEST_TENGINE")):
+        pytest.skip("needs K8S_GRACE_TEST_TENGINE to name an nginx with the check module")
+    return partial(start_tengine, nginx, program)
+
+
 @pytest.mark.parametrize("server", ["uvicorn", "workers"])
-def test_a_release_behind_haproxy_loses_no_request(run, sample, server):
+def test_a_release_behind_a_proxy_loses_no_request(start_proxy, sample, server):
     options = {"wait_for_on": True, "ready": False, "delay": 0}
     one, two = sample(server, **options), sample(server, **options)
     for app in (one, two):
         assert ops("up", app.wait_status(599).url, "--interval", 0.5).returncode == 0
-    proxy = start_haproxy(run, one, two)
+    proxy = start_proxy(one, two)
     assert proxy.status("/ops/v1/down", TOKEN) == 403
 
     with Load(proxy.port) as load:
@@ -55,9 +82,10 @@ def test_a_release_behind_haproxy_loses_no_request(run, sample, server):
     assert load.failures == []
 
 
-def test_killing_an_instance_behind_the_same_haproxy_does_lose_requests(run, sample):
+def test_killing_an_instance_behind_the_same_proxy_does_lose_requests(start_proxy, sample):
     one, two = sample(), sample()
-    with Load(start_haproxy(run, one, two).port) as load:
+    with Load(start_proxy(one, two).port) as load:
+        wait_for(lambda: len(load.answers) == 2, "both instances to answer")
         one.kill()
         load.wait_more(100)
     assert load.failures
