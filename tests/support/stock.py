@@ -11,7 +11,7 @@ from . import runtimes, spring
 from .images import write_layer
 
 PORT = 8080
-_JAVA_MODULES = "java.se,jdk.unsupported,jdk.management,jdk.crypto.ec,jdk.zipfs"
+_JAVA_MODULES = "java.se,jdk.unsupported,jdk.management,jdk.net,jdk.crypto.ec,jdk.zipfs"
 
 
 class Stock(NamedTuple):
