@@ -28,7 +28,7 @@ check-python: $(READY)
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
-	$(BIN)/mypy --config-file= --strict agents/python
+	$(BIN)/mypy --config-file= --strict agents/python lint/hatch_build.py
 	$(BIN)/lint-imports
 
 check-agents:
