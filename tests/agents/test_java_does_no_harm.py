@@ -1,12 +1,15 @@
 """What the Java agent must not disturb. The app is Tomcat with no Spring, which starts quickly."""
 
 import os
+import signal
 import subprocess
 import time
+from contextlib import ExitStack
 
 import pytest
 
-from drain.processes import environment, fetch
+from agents.samples import Pod
+from drain.processes import environment, fetch, replace_under_load
 from support import spring
 from support.agents import Volume, built_jar
 from support.programs import free_port
@@ -63,6 +66,28 @@ def test_a_container_that_restarts_after_its_hook_serves_and_can_leave_again(tom
     assert answer(post(app)) == RETIRED
     app.wait_log("k8s-grace: stopped")
     assert states(app) == ["leaving", "draining", "stopped"]
+
+
+@pytest.mark.parametrize("agent", [True, pytest.param(False, marks=pytest.mark.matrix)])
+def test_only_the_agent_saves_requests_under_a_shell_as_pid_1(run, agent):
+    def start(pod, wrap=(), **options):
+        port = free_port()
+        return pod.start([*wrap, *spring.app("Plain", "tomcat").command(), port], port, **options)
+
+    def stop(load):
+        hook = pod.hook(old, delay=1)
+        if agent:
+            old.wait_log("k8s-grace: leaving")
+        load.port = new.port
+        assert hook.wait() == 0
+        old.signal(signal.SIGKILL)  # The shell passes no SIGTERM on, so this is how it ends.
+
+    pod = Pod(run, "java", ExitStack())
+    new = start(pod, agent=False)
+    old = start(pod, ["sh", "-c", '"$@"; echo ended', "sh"], agent=agent, pid_1=True)
+    load = replace_under_load(old.wait_status(200, "/"), new.wait_status(200, "/"), stop)
+    assert (load.failures == []) == agent
+    assert (old.states == ["leaving", "draining", "stopped"]) == agent
 
 
 def test_the_jar_named_twice_the_apps_options_and_jcmd(tomcat, leave, volume):
@@ -189,3 +214,15 @@ def test_a_jre_without_java_instrument_does_not_start_as_the_manual_warns(volume
     refused = execute(jre / "bin/java", "-version", **volume.env)
     assert refused.returncode == 1
     assert "Could not find agent library instrument" in refused.stdout + refused.stderr
+
+
+@pytest.mark.matrix
+def test_a_jvm_reads_a_class_archive_but_will_not_write_one_as_the_manual_warns(volume, tmp_path):
+    archive = tmp_path / "classes.jsa"
+    write = [jdk("java"), f"-XX:ArchiveClassesAtExit={archive}", "-version"]
+    refused = execute(*write, **volume.env)
+    assert refused.returncode == 1
+    assert "AllowArchivingWithJavaAgent" in refused.stdout + refused.stderr
+    assert execute(*write).returncode == 0
+    read = [jdk("java"), f"-XX:SharedArchiveFile={archive}", "-Xshare:on", "-version"]
+    assert execute(*read, **volume.env).returncode == 0

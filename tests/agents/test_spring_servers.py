@@ -26,13 +26,25 @@ def combinations():
             yield pytest.param(boot, server, marks=marks)
 
 
+def assert_the_hook_alone_does_nothing(app, leave, volume):
+    held, gate = hold(app)
+    hook = leave(volume, delay=0.3, drain=600)
+    assert hook.wait() == 0 and "no agent answered" in hook.log  # with a request in flight
+    gate.touch()
+    assert (answer(held), answer(post(app)), app.status(READINESS)) == (KEPT, KEPT, 200)
+
+
 @pytest.mark.parametrize(("boot", "server"), list(combinations()))
 def test_a_whole_life(run, leave, volume, boot, server):
     java = spring.java_of(JAVA[boot]) if boot in JAVA else None
     sample = spring.app("Service", server, boot=boot)
     patient = {"server.tomcat.keep-alive-timeout": "10m", "spring.mvc.async.request-timeout": "10m"}
     patient |= {"server.jetty.connection-idle-timeout": "10m"}
+    control = launch(run, sample, patient, java=java)
     app = ready(launch(run, sample, patient, volume.env, java=java))
+    assert_the_hook_alone_does_nothing(ready(control), leave, Volume(control.directory, "java"))
+    control.kill()
+
     idle, used = post(app), post(app)
     assert (answer(idle), answer(used)) == (KEPT, KEPT)
     early, gate = hold(app)
@@ -84,15 +96,6 @@ def test_a_whole_life(run, leave, volume, boot, server):
     states = [line.partition(":")[0] for line in agent_lines(app)]
     assert states == ["leaving", *["leaving", "draining", "stopped"] * 3]
     assert agent_lines(app)[-1] == "stopped: nothing is in flight"
-
-
-@pytest.mark.matrix
-def test_without_the_agent_connections_stay_and_the_hook_only_sleeps(run, leave, volume):
-    app = ready(launch(run, spring.service()))
-    hook = leave(volume, delay=0.5)
-    assert hook.wait() == 0
-    assert "no agent answered" in hook.log
-    assert (answer(post(app)), app.status(READINESS)) == (KEPT, 200)
 
 
 @pytest.mark.matrix
