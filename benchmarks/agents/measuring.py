@@ -19,8 +19,8 @@ from support.agents import Volume
 from support.programs import free_port, need
 
 APPS = Path(__file__).with_name("apps")
-STARTS = 11
-PAIRS = 3  # Two processes of one program differ a little in speed, for as long as they live.
+STARTS = 15
+PAIRS = 5  # Two processes of one program differ a little in speed, for as long as they live.
 ROUNDS = 20
 REQUESTS = 200
 Variables = dict[str, str]
@@ -110,9 +110,9 @@ def _start(command: list[str], env: Variables) -> _Start:
         return _Start(nanoseconds / 1e6, resident_mb(process))
 
 
-def _least_added(pairs: list[list[float]]) -> float:
-    """From pairs without and with the agent. Noise only ever adds, so the least of each is best."""
-    return min(agent for _, agent in pairs) - min(base for base, _ in pairs)
+def _added(pairs: list[list[float]]) -> float:
+    """From pairs without and with the agent. Minima would hang on a core's rare fast moments."""
+    return median(agent - base for base, agent in pairs)
 
 
 def _microseconds(process: Process) -> float:
@@ -140,9 +140,9 @@ def measure_server(runtime: str, command: list[str], variables: Variables) -> Co
                     subprocess.run(hook, env=environment(**volume.env), check=True)
                     agent.wait_log("k8s-grace: leaving")
     return {
-        "request_us": _least_added(requests),
+        "request_us": _added(requests),
         "syscalls_per_request": calls,
-        "start_ms": _least_added([[base.ms, agent.ms] for base, agent in starts]),
-        "start_base_ms": min(base.ms for base, _ in starts),
-        "memory_mb": median(agent.mb - base.mb for base, agent in starts),
+        "start_ms": _added([[base.ms, agent.ms] for base, agent in starts]),
+        "start_base_ms": median(base.ms for base, _ in starts),
+        "memory_mb": _added([[base.mb, agent.mb] for base, agent in starts]),
     }
