@@ -9,8 +9,9 @@ from .agents.choice import Refusal, choose
 from .budget import Budget, grace_limit, is_self_draining, needed_grace, plan, planned_variables
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
-from .settings import Settings, for_pod
-from .traffic import Traffic, injection_choice, traffic_to
+from .settings import Settings, for_namespace, for_pod
+from .traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
+from .variables import with_config_maps
 from .workload import Container, Pod, Workload
 
 # Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
@@ -28,6 +29,7 @@ class Assessment(NamedTuple):
     traffic: Traffic
     budget: Budget
     inventory: Inventory
+    namespace_refused: Mapping[str, str] = {}  # the same, of its Namespace's annotations
 
     @property
     def pod(self) -> Pod:
@@ -41,12 +43,24 @@ class Assessment(NamedTuple):
 
 
 def assess(workload: Workload, settings: Settings, inventory: Inventory = EMPTY) -> Assessment:
+    settings, namespace_refused = in_namespace(workload, settings, inventory)
     refused: dict[str, str] = {}
     if workload.pod.annotations:
         settings, refused = for_pod(settings, workload.pod.annotations)
-    traffic = traffic_to(workload, settings, inventory.services(workload))
-    budget = plan(workload.pod, traffic, settings)
-    return Assessment(workload, settings, refused, traffic, budget, inventory)
+    pod = with_config_maps(workload.pod, lambda name: inventory.config_map(workload, name))
+    if pod is not workload.pod:
+        workload = workload._replace(pod=pod)
+    traffic = traffic_to(workload, settings, inventory)
+    budget = plan(pod, traffic, settings)
+    return Assessment(workload, settings, refused, traffic, budget, inventory, namespace_refused)
+
+
+def in_namespace(
+    workload: Workload, settings: Settings, inventory: Inventory
+) -> tuple[Settings, dict[str, str]]:
+    """The settings under its Namespace's annotations, and for each that is left out, why."""
+    namespace = inventory.namespace_of(workload)
+    return for_namespace(settings, namespace.data) if namespace else (settings, {})
 
 
 def is_platform_namespace(name: str) -> bool:
@@ -59,8 +73,11 @@ def why_left_alone(subject: Assessment) -> str:
         return "system-namespace"
     if injection_choice(subject.workload) == "false":
         return "opted-out"
-    if subject.traffic.reason:
-        return subject.traffic.reason
+    # A queue worker may still need a longer grace period, or a proxy that outlives it.
+    budget, reason = subject.budget, subject.traffic.reason
+    needs_more = budget.sleeps or budget.grace != subject.pod.grace
+    if reason and not (reason == QUEUE_WORKER and needs_more):
+        return reason
     if subject.pod.grace is None:
         return "partial"
     if subject.pod.grace == 0:

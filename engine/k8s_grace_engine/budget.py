@@ -15,7 +15,7 @@ from .settings import (
     Settings,
     from_variables,
 )
-from .traffic import Traffic
+from .traffic import QUEUE_WORKER, Traffic
 from .workload import Container, Pod
 
 SELF_DRAINING = PREFIX + "self-draining"
@@ -47,12 +47,17 @@ def is_self_draining(pod: Pod) -> bool:
 
 
 def own_delay(app: Container, pod: Pod, settings: Settings) -> int:
-    """How long a self-draining app goes on serving after SIGTERM."""
+    """How long an app goes on serving after SIGTERM."""
     if not is_self_draining(pod):
-        return 0
+        return app.shutdown.waits
     if OWN_DELAY in app.env:  # whose value may be out of sight, and is then taken to be right
         return from_variables(app.env, [OWN_DELAY], settings.delay)
     return from_variables(app.env, [PLANNED_DELAY], BUILT_IN.delay)
+
+
+def waits_by_itself(app: Container, pod: Pod, settings: Settings) -> bool:
+    """Whether it needs no sleep, since it goes on serving after SIGTERM."""
+    return is_self_draining(pod) or app.shutdown.waits >= max(settings.delay, 1)
 
 
 def planned_variables(app: Container, settings: Settings) -> dict[str, str]:
@@ -76,6 +81,15 @@ def serving_time(app: Container, pod: Pod, settings: Settings, hook_seconds: flo
     left = app.hook and app.hook.deregistration
     # After /ops/v1/down the drain library counts the hook's time towards its own delay.
     return max(hook_seconds, delay) if left and left.registry == "ops" else hook_seconds + delay
+
+
+def declared_grace(container: Container, pod: Pod, settings: Settings, hook_seconds: float) -> int:
+    """The grace period that its server's own timeout asks for, if max-grace allows it; else 0."""
+    if not container.shutdown.needs:
+        return 0
+    stopped = ceil(serving_time(container, pod, settings, hook_seconds)) + container.shutdown.needs
+    limit = grace_limit(pod, settings)
+    return min(stopped + settings.margin, limit) if stopped <= limit else 0
 
 
 def needed_grace(
@@ -109,7 +123,7 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
     certain = possible = 0  # over the apps: the longest certain wait, and the longest known one
     for container in pod.containers:
         hook, is_app = container.hook, container.path in traffic.app_paths
-        if hook is None and not (is_app and is_self_draining(pod)):
+        if hook is None and not (is_app and waits_by_itself(container, pod, settings)):
             hookless.append(container)
             continue
         least, most = (hook.min_seconds, hook.longest_known) if hook else (0, 0)
@@ -128,11 +142,21 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
 
     sleeps: list[Sleep] = []
     if settings.delay > 0 and traffic.level != "none" and can_sleep(pod, settings):
-        due = [container for container in hookless if container.path not in spared]
+        sleepless = {*spared, *(worker.path for worker in traffic.workers)}
+        due = [container for container in hookless if container.path not in sleepless]
         wait = max(settings.delay, certain)
         sleeps = [Sleep(item, wait) for item in due if item.path in traffic.app_paths]
         if outliving := max(possible, wait if sleeps else 0) + settings.drain:
             sleeps += [Sleep(item, outliving) for item in due if item.path not in traffic.app_paths]
     for container, seconds in sleeps:
         needs += [pod.grace + seconds, needed_grace(container, pod, traffic, settings, seconds)]
+    slept = {container.path: seconds for container, seconds in sleeps}
+    for item in pod.containers:
+        waited = item.hook.min_seconds if item.hook else slept.get(item.path, 0)
+        needs.append(declared_grace(item, pod, settings, waited))
+    if traffic.reason == QUEUE_WORKER and settings.delay > 0 and can_sleep(pod, settings):
+        # The last jobs still need the network: its proxies stay for as long as the Pod may.
+        stay = min(max(needs), limit) - settings.margin
+        proxies = [x for x in hookless if x.name in settings.proxies and x.path not in spared]
+        sleeps = [Sleep(x, stay) for x in proxies if stay > 0 and x.path not in traffic.app_paths]
     return Budget(tuple(sleeps), min(max(needs), LARGEST_GRACE), tuple(left_out))

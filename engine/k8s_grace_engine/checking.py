@@ -2,15 +2,19 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator
 
-from .assessment import Assessment, as_injected, assess
-from .budget import plan
+from .assessment import Assessment, as_injected, assess, in_namespace
+from .budget import Budget, plan
 from .edits import Edit, edits_for
+from .fields import Path
 from .findings import Finding, Pointer
 from .ignoring import ignored_by_annotation
 from .inventory import EMPTY, Inventory
+from .lags import routing_lag
+from .meshes import plain_proxy
 from .rules import DEFAULT_RULES, RULES
 from .runtimes import asks_for_agent
 from .settings import Settings
+from .traffic import injection_choice
 from .workload import Workload
 
 
@@ -21,8 +25,27 @@ def examine(
 
     So is one that asks for an agent, since only the webhook can give it one.
     """
-    injected = injected or asks_for_agent(workload.pod.annotations)
-    return assess(as_injected(workload, settings) if injected else workload, settings, inventory)
+    if injected or asks_for_agent(workload.pod.annotations):
+        workload = as_injected(workload, in_namespace(workload, settings, inventory)[0])
+    subject = assess(workload, settings, inventory)
+    return subject._replace(budget=_to_write(subject)) if subject.budget.sleeps else subject
+
+
+def _to_write(subject: Assessment, muted: Collection[Path] = ()) -> Budget:
+    """The webhook's budget, with the wait that its routes need, and no sleep that would harm."""
+    pod, traffic, settings = subject.pod, subject.traffic, subject.settings
+    spared = set(muted)
+    if injection_choice(subject.workload) == "false" or traffic.level == "none":
+        spared |= {container.path for container in pod.containers}
+    wait = max(settings.delay, routing_lag(subject).seconds) if settings.delay else 0
+    proxy = plain_proxy(subject)
+    too_long = not subject.may_have_grace(wait + settings.drain + settings.margin)
+    if too_long or (proxy and proxy.lasts < wait):
+        spared |= traffic.app_paths
+        wait = settings.delay
+    if not spared and wait == settings.delay:
+        return subject.budget
+    return plan(pod, traffic, settings._replace(delay=wait), spared)
 
 
 def check(subject: Assessment, rules: Collection[str] = DEFAULT_RULES) -> Iterator[Finding]:
@@ -51,8 +74,7 @@ def mend(
 ) -> list[Edit]:
     """The edits that cure the fixable ones among `findings`.
 
-    They are the webhook's edits, except that a container gets no sleep if its entry in
-    `sleep_requests` is muted.
+    A container gets no sleep if its entry in `sleep_requests` is muted.
     """
     needs = [finding.needs_grace for finding in findings if finding.fixable]
     if not needs:
@@ -63,6 +85,6 @@ def mend(
         if ignored_by_annotation(subject.workload, request.rule, request.container)
         or is_muted(request)
     }
-    budget = plan(subject.pod, subject.traffic, subject.settings, spared)
+    budget = _to_write(subject, spared)
     budget = budget._replace(grace=max([budget.grace or 0, *needs]))
     return edits_for(subject.pod, budget, subject.settings.native_sleep)

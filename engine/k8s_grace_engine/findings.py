@@ -4,6 +4,7 @@ from typing import Literal, NamedTuple
 
 from .assessment import Assessment
 from .fields import Path
+from .inventory import Reference
 from .workload import GRACE
 
 Severity = Literal["error", "warning", "note"]
@@ -27,11 +28,23 @@ class Finding(NamedTuple):
     needs_grace: int = 0  # a fix must give at least this much
     severity: Severity | None = None  # None: the rule's own
     rule: str = ""
+    rests_on: tuple[Reference, ...] = ()  # other objects that show it, the most telling first
 
 
 def by_traffic(subject: Assessment) -> Severity | None:
     """A fault that only matters under traffic is a warning unless traffic is sure."""
     return None if subject.traffic.level == "sure" else "warning"
+
+
+def callers(subject: Assessment) -> tuple[Reference, ...]:
+    """The Service that best shows that it takes requests, and any route to that."""
+    services = subject.traffic.services
+    return min(services, key=lambda x: (x.headless, not x.route)).references if services else ()
+
+
+def scaled_by(subject: Assessment) -> tuple[Reference, ...]:
+    autoscaler = subject.inventory.autoscaler(subject.workload)
+    return (autoscaler.reference,) if autoscaler else ()
 
 
 def grace_pointer(subject: Assessment, label: str) -> Pointer | None:

@@ -1,16 +1,19 @@
-"""How long load balancers and registries go on sending requests to a Pod that is leaving."""
+"""How long load balancers, DNS and registries go on sending requests to a Pod that is leaving."""
 
-import re
+from collections.abc import Iterator
 from typing import NamedTuple
 
 from .assessment import Assessment
-from .inventory import AWS, GKE
+from .inventory import AWS, GKE, Reference, Service
+from .ports import is_grpc_port, is_side_port
+from .registries import registration_of
 from .workload import Container
 
 
 class Lag(NamedTuple):
     seconds: int
     reason: str
+    rests_on: tuple[Reference, ...] = ()
 
 
 _BALANCERS = {
@@ -19,41 +22,74 @@ _BALANCERS = {
 }
 _GATES = {"target-health.elbv2.k8s.aws": AWS, "cloud.google.com/load-balancer-neg-ready": GKE}
 _SPRING_CACHE = 35
+_GRPC_DNS = 30  # gRPC resolves a name at most this often, and CoreDNS commonly caches as long
+_AWS_SPREAD = 5  # for a failed health check to reach every node of the load balancer
 
 
 def routing_lag(subject: Assessment) -> Lag:
     least = subject.settings.min_delay
-    balancers = [service.balancer for service in subject.traffic.services]
-    balancers += [
-        balancer
+    lags = [Lag(least, f"proxies may send it requests for {least} s (min-delay)")]
+    for service in subject.traffic.services:
+        lags += _lags_of(service, subject)
+    lags += [
+        _BALANCERS[balancer]
         for gate in subject.pod.readiness_gates
         for prefix, balancer in _GATES.items()
         if gate.startswith(prefix)
     ]
-    general = Lag(least, f"proxies may send it requests for {least} s (min-delay)")
-    return max([general, *(_BALANCERS[balancer] for balancer in balancers if balancer)])
+    return max(lags, key=lambda lag: lag.seconds)
+
+
+def _lags_of(service: Service, subject: Assessment) -> Iterator[Lag]:
+    if service.balancer:
+        seconds, reason, _ = _BALANCERS[service.balancer]
+        kind, name, _ = service.references[0]
+        yield Lag(seconds, f"behind {kind} {name}, {reason}", service.references)
+    elif service.node_checks:
+        seconds = service.node_checks + _AWS_SPREAD * (service.cloud == AWS)
+        reason = (
+            f"Service {service.name} has externalTrafficPolicy: Local, so its load balancer "
+            f"sends to the Pod's node for about {seconds} s, until its health checks have failed"
+        )
+        yield Lag(seconds, reason, service.references[-1:])
+    # What comes by a route follows EndpointSlices, and not DNS.
+    if service.headless and not service.route and _has_grpc_callers(service, subject):
+        reason = f"gRPC callers of the headless Service {service.name} follow DNS, about 30 s late"
+        yield Lag(_GRPC_DNS, reason, service.references)
+
+
+def _has_grpc_callers(service: Service, subject: Assessment) -> bool:
+    # A StatefulSet must have a headless Service; callers are then given the other.
+    governs = subject.workload.family == "stateful"
+    if governs and not all(other.headless for other in subject.traffic.services):
+        return False
+    targets: set[object] = set()
+    for app in subject.traffic.apps:
+        targets.add(app.probed_port if app.probe == "grpc" else None)
+        for port in app.ports:
+            targets.update(port if is_grpc_port(*port) else ())
+    targets -= {None, ""}
+    return any(
+        not is_side_port(port.name) and (port.grpc or port.target in targets)
+        for port in service.ports
+    )
 
 
 def registry_lag(app: Container, registry: str) -> Lag | None:
+    """`registry` is how it leaves: by a registry's own API, Spring's endpoint or an agent."""
+    named = found.registry.lower() if (found := registration_of(app)) else ""
     variables = " ".join(app.env)
-    if registry == "agent" and not (registry := _named_registry(app)):
-        return None
-    spring = registry == "spring" or "SPRING" in variables
-    if registry == "eureka" or (registry == "spring" and "EUREKA" in variables):
+    if registry == "agent":
+        if named not in ("eureka", "nacos", "consul", "zookeeper"):
+            return None
+        registry = "spring"
+    by_spring = registry == "spring"
+    if by_spring:
+        hinted = (name for name in ("eureka", "nacos") if name.upper() in variables)
+        registry = next(hinted, named)
+    if registry == "eureka":
         return Lag(60 + _SPRING_CACHE, "Eureka and its callers cache it for up to 95 s")
-    if registry == "nacos" or (registry == "spring" and "NACOS" in variables):
-        seconds = 10 + (_SPRING_CACHE if spring else 0)
+    if registry == "nacos":
+        seconds = 10 + (_SPRING_CACHE if by_spring or "SPRING" in variables else 0)
         return Lag(seconds, f"callers cache it from Nacos for up to {seconds} s")
-    if registry == "spring":
-        return Lag(_SPRING_CACHE, "Spring Cloud LoadBalancer caches it for 35 s")
-    return None
-
-
-def _named_registry(app: Container) -> str:
-    """ "spring" if its variables show that it registers through Spring Cloud; otherwise ""."""
-    about = {
-        name: value.lower()
-        for name, value in app.env.items()
-        if re.match(r"EUREKA_|SPRING_CLOUD_(\w+_)?DISCOVERY_", name)
-    }
-    return "spring" if about and "false" not in about.values() else ""
+    return Lag(_SPRING_CACHE, "Spring Cloud LoadBalancer caches it for 35 s") if by_spring else None

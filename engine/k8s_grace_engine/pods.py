@@ -19,9 +19,12 @@ from .hooks.effect import UNKNOWN, Environment
 from .hooks.handler import read_hook
 from .hooks.hook import Hook
 from .platforms import is_windows, required_label
+from .ports import scraped_port
 from .runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
+from .servers import read_shutdown
 from .settings import PREFIX
 from .spelling import shown
+from .variables import telling
 from .workload import DEFAULT_GRACE, GRACE, Container, Pod, Port
 
 MIRROR = "kubernetes.io/config.mirror"
@@ -68,13 +71,6 @@ _READINESS = shape(
     "failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds",
     **{GRACE: _IN_POD, "lifecycle": _IN_CONTAINER},
 )
-_TELLING_VARIABLE = re.compile(
-    r"K8S_GRACE_|GUNICORN_CMD_ARGS|UVICORN_TIMEOUT|SERVER_SHUTDOWN|SPRING_(LIFECYCLE|APPLICATION_J)"
-    r"|J(AVA|DK_JAVA|VM)_(TOOL_)?OPT|"
-    # Whether it registers at all.
-    r"(EUREKA_CLIENT|SPRING_CLOUD_(\w+_)?DISCOVERY)_(ENABLED|REGISTER\w*)$"
-)
-_REGISTRY_VARIABLE = re.compile(r"SPRING|EUREKA|NACOS")
 
 
 def our_annotations(metadata: object) -> dict[str, str]:
@@ -83,6 +79,18 @@ def our_annotations(metadata: object) -> dict[str, str]:
         return {}
     ours = {k: v for k, v in annotations.items() if k.startswith(PREFIX) or k == MIRROR}
     return dig_texts(ours)
+
+
+def mesh_marks(metadata: object) -> dict[str, str]:
+    """A label wins over an annotation of the same name, as it does for Istio."""
+    marks = {
+        key: value
+        for group in (dig(metadata, "annotations"), dig(metadata, "labels"))
+        if isinstance(group, dict)
+        for key, value in group.items()
+        if "istio" in key or "linkerd.io/" in key
+    }
+    return dig_texts(marks)
 
 
 def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
@@ -116,6 +124,7 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         if value is not None and not isinstance(value, str):
             fields.mistyped((*path[:-1], "metadata", "annotations", key), value, "text")
     restart = fields.text(spec, path, "restartPolicy")
+    volumes = dig_list(spec, "volumes")
     return Pod(
         path,
         dig_texts(metadata, "labels"),
@@ -132,9 +141,10 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         readiness_gates=tuple(
             [dig_text(gate, "conditionType") for gate in dig_list(spec, "readinessGates")]
         ),
-        has_volume_claim=any(
-            dig(volume, "persistentVolumeClaim") for volume in dig_list(spec, "volumes")
-        ),
+        has_volume_claim=any(dig(volume, "persistentVolumeClaim") for volume in volumes),
+        has_host_path=any(dig(volume, "hostPath") for volume in volumes),
+        scraped=scraped_port(dig_texts(metadata, "annotations")),
+        mesh=mesh_marks(metadata),
     )
 
 
@@ -179,29 +189,48 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
         else:
             fields.mistyped((*path, "readinessProbe"), readiness, "a mapping")
     probed = _port_of(fields, readiness, (*path, "readinessProbe"), ports)
+    name, image = fields.text(item, path, "name"), fields.text(item, path, "image")
+    command = _with_numbers(fields.texts(item, path, "command"), variables)
+    args = _with_numbers(fields.texts(item, path, "args"), variables)
+    env = telling(variables)
+    sources = {
+        entry["name"]: entry["valueFrom"]
+        for entry in dig_list(item, "env")
+        if isinstance(entry, dict) and isinstance(entry.get("valueFrom"), dict)
+        if isinstance(entry.get("name"), str)
+    }
     return Container(
-        fields.text(item, path, "name"),
+        name,
         path,
-        fields.text(item, path, "image"),
+        image,
         tuple(ports),
         hook,
         has_readiness_probe=bool(readiness),
         has_startup_probe=bool(item.get("startupProbe")),
         probes_are_equal=bool(readiness) and readiness == item.get("livenessProbe"),
         probed_port=probed,
-        command=_with_numbers(fields.texts(item, path, "command"), variables),
-        args=_with_numbers(fields.texts(item, path, "args"), variables),
-        env={
-            name: value if _TELLING_VARIABLE.match(name) else UNKNOWN
-            for name, value in variables.items()
-            if _TELLING_VARIABLE.match(name) or _REGISTRY_VARIABLE.search(name)
-        },
+        command=command,
+        args=args,
+        env=env,
         optional_variables=tuple(
-            dig_text(entry, "name")
-            for entry in dig_list(item, "env")
-            if isinstance(source := dig(entry, "valueFrom"), dict)
-            and any(dig(reference, "optional") for reference in source.values())
+            variable
+            for variable, source in sources.items()
+            if any(dig(reference, "optional") for reference in source.values())
         ),
+        env_from=tuple(
+            (config_map, dig_text(source, "prefix"))
+            for source in dig_list(item, "envFrom")
+            if (config_map := dig_text(source, "configMapRef", "name"))
+        ),
+        env_keys=tuple(
+            (variable, dig_text(reference, "name"), dig_text(reference, "key"))
+            for variable, source in sources.items()
+            if (reference := source.get("configMapKeyRef")) and variables[variable] == UNKNOWN
+        ),
+        probe=next((handler for handler in _READINESS.read if dig(readiness, handler)), ""),
+        probes_metrics="/metrics"
+        in (dig(readiness, "httpGet", "path"), dig(item, "livenessProbe", "httpGet", "path")),
+        shutdown=read_shutdown(image, command, args, env),
     )
 
 

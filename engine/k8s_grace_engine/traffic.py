@@ -1,18 +1,21 @@
 """Who takes traffic: the one decision behind both the linter and the webhook."""
 
-import re
-from collections.abc import Set
+from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
+from .duties import Duty, admits, duty_of
 from .fields import Path
-from .inventory import Service
+from .inventory import EMPTY, Inventory, Service
 from .pods import MIRROR
-from .ports import is_side_port
+from .receivers import Receivers, has_front_door, receivers_of
+from .registries import registration_of
 from .runtimes import asks_for_agent
 from .settings import PREFIX, Settings
-from .workload import Container, Port, Workload
+from .workload import Container, Workload
 
 INJECT = PREFIX + "inject"
+QUEUE_WORKER = "queue-worker"
+_NO_TRAFFIC = "no-traffic"
 
 
 class Traffic(NamedTuple):
@@ -23,11 +26,9 @@ class Traffic(NamedTuple):
     companions: tuple[Container, ...]
     services: tuple[Service, ...]  # those that send it traffic
     served: bool  # a port or a Service shows that something calls it
-
-
-def is_exporter(container: Container) -> bool:
-    """Whether a container's name says that it only reports on another."""
-    return re.search(r"\b(exporter|metrics)$", container.name) is not None
+    # They take jobs for as long as they run, so they get no sleep. They are no companions, and
+    # they are the apps only of a Pod that has no other.
+    workers: tuple[Container, ...] = ()
 
 
 def injection_choice(workload: Workload) -> str:
@@ -36,21 +37,27 @@ def injection_choice(workload: Workload) -> str:
     return next((choice for choice in ("false", "true") if choice in map(str.lower, said)), "")
 
 
-def traffic_to(workload: Workload, settings: Settings, services: list[Service]) -> Traffic:
-    containers = workload.pod.containers
+def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> Traffic:
+    containers, services = workload.pod.containers, inventory.services(workload)
     # A Pod of nothing but proxies is a gateway: there the proxy is the app.
     own = [item for item in containers if item.name not in settings.proxies] or list(containers)
-    senders, receivers, side_ports = _routes(containers, own, services)
-    takers = {
-        item.path
-        for item in own
-        if item.path in receivers
-        or any(_takes_traffic(item, port, len(own) > 1) for port in set(item.ports) - side_ports)
-    }
-    app_paths = takers or {item.path for item in own}
-    served = bool(takers or senders)
+    insists = injection_choice(workload) == "true" or asks_for_agent(workload.pod.annotations)
+    duties = {item.path: duty_of(item) for item in own}
+    if insists:
+        duties = {path: "" if duty == "worker" else duty for path, duty in duties.items()}
+    workers = [item for item in own if duties[item.path] == "worker"]
+    others = [item for item in own if duties[item.path] != "worker"]
+    receivers = senders, takers = receivers_of(workload, others, duties, services)
 
-    reason = _no_traffic(workload, own, served, bool(services))
+    reason = _never_serves(workload)
+    if not (reason or insists or senders):
+        reason = _why_uncalled(workload, own, duties, receivers, inventory, bool(services))
+    if workers and (reason == _NO_TRAFFIC or not (reason or others)):
+        reason = QUEUE_WORKER
+    apps = workers if reason == QUEUE_WORKER else others or workers
+    app_paths = (takers if reason != QUEUE_WORKER else None) or {item.path for item in apps}
+    no_companions = app_paths | {item.path for item in workers}
+
     recreates = workload.rollout is not None and workload.rollout.recreate
     balanced = any(not service.headless for service in senders)
     sure = (balanced or (workload.family == "deployment" and bool(takers))) and not recreates
@@ -59,85 +66,61 @@ def traffic_to(workload: Workload, settings: Settings, services: list[Service]) 
         reason,
         tuple([item for item in containers if item.path in app_paths]),
         app_paths,
-        tuple([item for item in containers if item.path not in app_paths]),
+        tuple([item for item in containers if item.path not in no_companions]),
         tuple(senders),
-        served,
+        bool(takers or senders),
+        tuple(workers),
     )
 
 
-def _takes_traffic(container: Container, port: Port, has_neighbours: bool) -> bool:
-    if port.name:
-        return not is_side_port(port.name[:64])
-    return not (has_neighbours and is_exporter(container))
-
-
-def _no_traffic(workload: Workload, own: list[Container], served: bool, selected: bool) -> str:
+def _never_serves(workload: Workload) -> str:
     if workload.family == "knative":
         return "knative"
     if MIRROR in workload.pod.annotations:
         return "mirror-pod"
     if workload.family == "batch" or not workload.pod.restarts:
         return "runs-to-completion"
-    if workload.partial:
-        return "partial"
-    if served or injection_choice(workload) == "true" or asks_for_agent(workload.pod.annotations):
+    return "partial" if workload.partial else ""
+
+
+def _why_uncalled(
+    workload: Workload,
+    own: list[Container],
+    duties: Mapping[Path, Duty],
+    receivers: Receivers,
+    inventory: Inventory,
+    selected: bool,
+) -> str:
+    """For a Pod to which no Service sends requests: "no-traffic" if nothing else does either."""
+    found = set(duties.values())
+    working = [item for item in own if duties[item.path] != "worker"]
+    if any(registration_of(item) or (not item.ports and admits(item)) for item in working):
         return ""
-    if all(container.ports for container in own):
-        return "no-traffic"
-    portless = not any(container.ports for container in own)
-    if workload.family in ("daemon", "stateful") and portless and not selected:
-        return "no-traffic"
-    return ""
+    # No controller replaces it, and no Service in the set leads to it. The webhook sees no set.
+    stray = workload.kind == "Pod" and not workload.owner and inventory is not EMPTY
+    if receivers.takers:
+        if stray:
+            return _NO_TRAFFIC if inventory.lists_services(workload) else ""
+        is_node_agent = workload.family == "daemon" and (
+            workload.pod.has_host_path or not found.isdisjoint(["agent", "exporter"])
+        )
+        return _NO_TRAFFIC if is_node_agent and not has_front_door(own) else ""
+
+    # What declares ports has shown that none is for requests. That leaves the rest.
+    unknown = [item for item in own if not item.ports and _may_serve(duties[item.path])]
+    if not unknown or workload.family == "daemon":
+        return _NO_TRAFFIC
+    if workload.family == "stateful" and not selected and not any(item.ports for item in own):
+        return _NO_TRAFFIC
+    if any(duties[item.path] == "server" for item in unknown):
+        return ""
+    # By custom the first container is the main one, and the others are there for it.
+    if duties[own[0].path] in ("worker", "load") or "controller" in found:
+        return _NO_TRAFFIC
+    is_template = workload.family == "other" and workload.kind not in ("Pod", "PodTemplate")
+    return _NO_TRAFFIC if stray or is_template or inventory.lists_services(workload) else ""
 
 
-def _routes(
-    containers: tuple[Container, ...], own: list[Container], services: list[Service]
-) -> tuple[list[Service], set[object], set[Port]]:
-    """The Services that send traffic, the containers that get it, and the ports that only
-    a Service's port name shows to be for metrics."""
-    senders = []
-    undeclared: set[int] = set()
-    receivers: set[object] = set()
-    scraped: set[Port] = set()
-    if not services or not own:
-        return [], receivers, scraped
-    declared: dict[object, tuple[Container, Port]] = {}
-    for container in containers:
-        for port in container.ports:
-            declared.setdefault(port.name or None, (container, port))
-            declared.setdefault(port.number, (container, port))
-    for service in services:
-        sends = False
-        for route in service.ports:
-            side = is_side_port(route.name[:64])
-            if route.target is not None and route.target in declared:
-                container, port = declared[route.target]
-                if side and not port.name:
-                    scraped.add(port)
-                elif not side and not is_side_port(port.name[:64]):
-                    sends = True
-                    receivers.add(container.path)
-            elif isinstance(route.target, int) and not side:
-                sends = True  # a port need not be declared to be open
-                undeclared.add(route.target)
-        if sends:
-            senders.append(service)
-    if undeclared:
-        receivers.update(_likely_listeners(own, undeclared))
-    return senders, receivers, scraped
-
-
-def _likely_listeners(containers: list[Container], ports: set[int]) -> set[Path]:
-    """On ports that none declares: whoever probes one, or else names it in its arguments.
-
-    Failing that, a portless container that looks like a server, or else the first: by custom the
-    main one.
-    """
-    signs: dict[int | None, Path] = {}
-    for item in reversed(containers):
-        numbers = re.findall(r"\b[0-9]{2,5}\b", " ".join([*item.command, *item.args]))
-        signs |= dict.fromkeys(map(int, numbers), item.path)
-    signs |= {item.probed_port: item.path for item in reversed(containers)}
-    servers = (c for c in containers if not c.ports and (c.has_readiness_probe or c.hook))
-    otherwise = next(servers, containers[0]).path
-    return {signs.get(port, otherwise) for port in ports}
+def _may_serve(duty: Duty) -> bool:
+    """ "Agent" names a node's helper, and also many an app."""
+    return duty in ("", "server", "agent")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from .fields import Fault, Path
 from .hooks.hook import Hook
+from .servers import UNRECOGNISED, Shutdown
 
 DEFAULT_GRACE = 30
 GRACE = "terminationGracePeriodSeconds"
@@ -31,6 +32,11 @@ class Container(NamedTuple):
     # Only the variables that say something about shutdown; the rest may be secrets.
     env: Mapping[str, str]
     optional_variables: tuple[str, ...]  # taken from a key that may be absent
+    env_from: tuple[tuple[str, str], ...] = ()  # whole ConfigMaps: name and prefix
+    env_keys: tuple[tuple[str, str, str], ...] = ()  # variable, ConfigMap and key
+    probe: str = ""  # the readiness probe's handler, such as "httpGet"
+    probes_metrics: bool = False  # a probe asks for /metrics
+    shutdown: Shutdown = UNRECOGNISED
 
     @property
     def hook_path(self) -> Path:
@@ -55,6 +61,9 @@ class Pod(NamedTuple):
     shares_processes: bool
     readiness_gates: tuple[str, ...]
     has_volume_claim: bool
+    has_host_path: bool
+    scraped: str | None  # the port that its annotations give Prometheus; "" for any
+    mesh: Mapping[str, str]  # its labels and annotations for Istio and Linkerd
 
     @property
     def grace_path(self) -> Path:

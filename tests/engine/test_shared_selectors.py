@@ -116,7 +116,7 @@ def test_those_that_stand_for_all_lead_to_the_same_conclusions(containers, kind,
         others.append(service(*ports, metadata=named(n, annotations=annotations), **spec))
 
     def conclusions(enough):
-        with patch.object(inventory, "_ENOUGH", enough):
+        with patch.object(inventory.selectors, "_ENOUGH", enough):
             known = inventory.Inventory(n for item in others for n in inventory.neighbours_in(item))
             traffic = assess(workloads_in(subject)[0], DEFAULTS, known).traffic
             traits = {(s.headless, s.publishes_not_ready, s.balancer) for s in traffic.services}

@@ -6,6 +6,9 @@ When a Pod is deleted, the kubelet sends SIGTERM at once, while proxies, gateway
 take seconds to hear of it. Requests that they send meanwhile are refused. A sleep in preStop
 keeps the app serving until they have caught up.
 
+`--fix` writes `delay`, or the longer wait that [its routes](traffic.md#routes) need. It writes
+nothing for a Pod that has opted out, or whose mesh proxy would stop first.
+
 An app that waits by itself after SIGTERM needs no hook: annotate its Pod template with
 `k8s-grace/self-draining: "true"`.
 
@@ -37,8 +40,10 @@ from collections.abc import Iterator
 from ..assessment import Assessment
 from ..budget import SELF_DRAINING, can_sleep, is_self_draining
 from ..fields import is_placeholder
-from ..findings import Finding, Pointer, by_traffic
-from ..lags import routing_lag
+from ..findings import Finding, Pointer, by_traffic, callers
+from ..lags import Lag, routing_lag
+from ..meshes import plain_proxy
+from ..workload import Container
 
 _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
 
@@ -53,30 +58,45 @@ def check(subject: Assessment) -> Iterator[Finding]:
         fault.container for fault in subject.workload.faults if fault.meant in _PARTS_OF_A_HOOK
     }
     for app in subject.traffic.apps:
-        if app.hook is not None:
+        # A wait of its own that is too short is short-prestop's.
+        if app.hook is not None or app.shutdown.waits:
             continue
-        seconds = planned.get(app.path, subject.settings.delay)
-        handler = f'exec: {{command: [sleep, "{seconds}"]}}'
-        if subject.settings.native_sleep:
-            handler = f"sleep: {{seconds: {seconds}}}"
-        advice = f"add lifecycle: {{preStop: {{{handler}}}}}"
-        if subject.budget.grace != subject.pod.grace:
-            advice += f" and a grace period of {subject.budget.grace}"
-        if (lag := routing_lag(subject)).seconds > seconds:
-            advice = f'annotate it k8s-grace/delay: "{lag.seconds}", as {lag.reason}; or {advice}'
-        if not can_sleep(subject.pod, subject.settings):
-            advice = (
-                f"Windows has no sleep program: use the native sleep of Kubernetes 1.30, or add an "
-                f"exec hook that waits {seconds} s with a program that its image has"
-            )
+        lag, shown_by = routing_lag(subject), callers(subject)
         sent = (
             "requests are still sent" if subject.traffic.served else "any requests are still sent"
         )
+        if shown_by:
+            sent = f"Service {(lag.rests_on or shown_by)[-1].name} still sends requests"
         yield Finding(
             f"with no preStop hook it gets SIGTERM while {sent} to it",
             Pointer(app.path, "no preStop hook"),
-            advice,
+            _advice(subject, app, planned.get(app.path), lag),
             app.name,
             fixable=app.path in planned and not misplaced & {app.name, None},
             severity=by_traffic(subject),
+            rests_on=lag.rests_on or shown_by,
         )
+
+
+def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) -> str:
+    pod, settings = subject.pod, subject.settings
+    seconds = planned or max(settings.delay, lag.seconds)
+    if not can_sleep(pod, settings):
+        return (
+            f"Windows has no sleep program: use the native sleep of Kubernetes 1.30, or add an "
+            f"exec hook that waits {seconds} s with a program that its image has"
+        )
+    handler = f'exec: {{command: [sleep, "{seconds}"]}}'
+    if settings.native_sleep:
+        handler = f"sleep: {{seconds: {seconds}}}"
+    advice = f"add lifecycle: {{preStop: {{{handler}}}}}"
+    grace = subject.budget.grace
+    if not planned and pod.grace is not None:
+        grace = max(pod.grace + seconds, subject.needed_grace(app, seconds))
+    if grace != pod.grace:
+        advice += f" and a grace period of {grace}"
+    if lag.seconds > settings.delay:
+        advice += f': {lag.reason}. For the webhook, annotate it k8s-grace/delay: "{lag.seconds}"'
+    if (proxy := plain_proxy(subject)) and proxy.lasts < seconds:
+        advice += f". So that {proxy.name} outlives it, {proxy.advice(seconds + settings.drain)}"
+    return advice

@@ -26,15 +26,19 @@ containers:
 ```
 """
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from ..assessment import Assessment
-from ..findings import Finding, Pointer, by_traffic
+from ..findings import Finding, Pointer, by_traffic, callers
+from ..inventory import Service
+from ..ports import is_grpc_port, is_http_port, is_side_port, is_store
+from ..workload import Container, Port
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
     apps = subject.traffic.apps
-    if any(app.has_readiness_probe for app in apps):
+    # KubeRay gives its Pods probes of its own.
+    if any(app.has_readiness_probe for app in apps) or subject.workload.kind.startswith("Ray"):
         return
     # A Pod is ready only when all its containers are, so a neighbour's probe, a startup probe or
     # a readiness gate may be doing the job. That is not certain enough for silence.
@@ -44,11 +48,30 @@ def check(subject: Assessment) -> Iterator[Finding]:
         or any(app.has_startup_probe for app in apps)
         or any(companion.has_readiness_probe for companion in subject.traffic.companions)
     )
-    port = next((port.number for port in apps[0].ports if port.number), "PORT")
     yield Finding(
         "with no readiness probe, a new Pod may get requests before it can answer them",
         Pointer(apps[0].path, "no readinessProbe"),
-        f"add a readinessProbe, such as httpGet on port {port} with the app's own path",
+        _advice(apps[0], subject.traffic.services),
         apps[0].name,
         severity="warning" if held_back else by_traffic(subject),
+        rests_on=callers(subject),
     )
+
+
+def _advice(app: Container, services: Sequence[Service]) -> str:
+    targets = [(port.name, port.target) for service in services for port in service.ports]
+    sent = {target for name, target in targets if not is_side_port(name)}
+    ports = [port for port in app.ports if port.number and not is_side_port(port.name)]
+    ports += [Port(name, n) for name, n in targets if isinstance(n, int) and n in sent]
+    program = f"{app.name} {app.image.rpartition('/')[2].partition(':')[0]}"
+    stores = [port for port in ports if is_store(*port)]
+    if not ports:
+        handler = "tcpSocket" if is_store(program) else "httpGet or tcpSocket"
+        return f"add a readinessProbe: {handler} on the port that it listens on"
+    name, number = port = min(stores or ports, key=lambda port: sent.isdisjoint(port))
+    # The Service may name a port that the container leaves unnamed.
+    names = " ".join([name, *(said for said, target in targets[:20] if target in port)])
+    speaks_http = is_http_port(name, number) or not (name or is_store(program))
+    if stores or is_store(names) or is_grpc_port(names, number) or not speaks_http:
+        return f"add a readinessProbe, such as tcpSocket on port {number}"
+    return f"add a readinessProbe, such as httpGet on port {number} with the app's own path"

@@ -43,4 +43,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 f"Service {service.name} keeps sending requests to its Pods while they stop",
                 Pointer((*subject.pod.path[:-1], "metadata", "labels"), "selected here"),
                 f"remove publishNotReadyAddresses from Service {service.name}",
+                rests_on=service.references[-1:],
             )

@@ -10,9 +10,13 @@ longest wait is known is reported.
 | Any | `min-delay` | kube-proxy and ingress controllers take seconds to follow EndpointSlices |
 | AWS load balancer, IP targets | 25 s | It sends new requests until deregistration has spread. AWS promises no figure, so this is a floor of ours; two minutes has been reported |
 | GKE network endpoint group | 120 s | Google's starting point: the backend's drain timeout plus the drain latency |
+| `externalTrafficPolicy: Local` | 10 s | The load balancer sends to the node until two health checks have failed; 25 s on AWS |
+| gRPC, by a headless Service | 30 s | Callers follow DNS |
 | Nacos | 10 s | The client's cache; 45 s for a Spring app |
 | Eureka | 95 s | The server's cache (30), the client's fetch (30) and Spring's cache (35) |
 | Spring's `serviceregistry` endpoint | 35 s | Spring Cloud LoadBalancer's cache, on top of the registry's |
+
+[Traffic](traffic.md#routes) says how each route is recognised.
 
 A self-draining app waits its `K8S_GRACE_DELAY`. Without that it waits 10 s, or with the webhook
 `delay`.
@@ -45,34 +49,39 @@ from collections.abc import Iterator
 
 from ..assessment import Assessment
 from ..budget import is_self_draining, own_delay, serving_time
-from ..findings import Finding, Pointer, in_seconds
+from ..findings import Finding, Pointer, callers, in_seconds
 from ..lags import Lag, registry_lag, routing_lag
 from ..settings import OWN_DELAY
+
+_DELETED = "after its deletion"
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
     pod, settings = subject.pod, subject.settings
     for app in subject.traffic.apps:
         hook = app.hook
-        if hook is None and not is_self_draining(pod):
+        if hook is None and not (is_self_draining(pod) or app.shutdown.waits):
             continue
         if hook and (hook.max_seconds is None or hook.kind == "broken"):
             continue
         if hook and not hook.max_seconds and not subject.traffic.served:
             continue  # a hook that only cleans up, where nothing shows any traffic
         waits = serving_time(app, pod, settings, hook.longest_known if hook else 0)
-        lag, when = routing_lag(subject), "after its deletion"
+        lag, when = routing_lag(subject), _DELETED
         if hook and hook.deregistration and (cache := registry_lag(app, hook.deregistration[0])):
             afterwards = hook.deregistration.then_at_most + own_delay(app, pod, settings)
             if cache.seconds - afterwards > max(lag.seconds - waits, 0):
                 lag, waits, when = cache, afterwards, "after it deregisters"
-        if hook is None and OWN_DELAY not in app.env and waits < settings.delay > lag.seconds:
+        untold = hook is None and is_self_draining(pod) and OWN_DELAY not in app.env
+        if untold and waits < settings.delay > lag.seconds:
             lag = Lag(
                 settings.delay, f"only the webhook can tell it the delay of {settings.delay} s"
             )
         if waits < lag.seconds:
             seconds = max(lag.seconds, settings.delay)
             where = "the hook" if hook and not hook.agent else OWN_DELAY
+            if hook is None and not is_self_draining(pod):
+                where = app.shutdown.wait_setting
             advice = f"wait at least {seconds} s in {where}, and raise the grace period to match"
             if hook and hook.agent and OWN_DELAY not in app.env:
                 advice = f'annotate it k8s-grace/delay: "{seconds}"'
@@ -81,4 +90,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 Pointer(app.hook_path if hook else app.path, f"waits {in_seconds(waits)}"),
                 advice,
                 app.name,
+                rests_on=lag.rests_on or (callers(subject) if when == _DELETED else ()),
             )

@@ -42,7 +42,7 @@ from collections.abc import Iterator
 from ..assessment import Assessment
 from ..budget import serving_time
 from ..findings import Finding, Pointer, in_seconds
-from ..traffic import is_exporter
+from ..receivers import is_exporter
 from ..workload import Container
 
 

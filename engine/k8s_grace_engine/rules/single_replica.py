@@ -25,7 +25,7 @@ spec:
 from collections.abc import Iterator
 
 from ..assessment import Assessment
-from ..findings import Finding, Pointer
+from ..findings import Finding, Pointer, callers, scaled_by
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -35,4 +35,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
             "with one replica, nothing answers while its Pod is evicted or restarts",
             Pointer(path, "one replica"),
             "run at least 2 replicas",
+            rests_on=(*scaled_by(subject), *callers(subject)),
         )

@@ -35,7 +35,7 @@ spec:
 from collections.abc import Iterator
 
 from ..assessment import Assessment
-from ..findings import Finding, Pointer
+from ..findings import Finding, Pointer, callers, scaled_by
 from ..workload import share_of
 
 
@@ -52,6 +52,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 "Recreate stops every Pod before it starts a new one, so requests fail meanwhile",
                 Pointer(rollout.path, "no overlap"),
                 "use RollingUpdate, if two versions can run side by side",
+                rests_on=callers(subject),
             )
         return
     down = share_of(rollout.max_unavailable, replicas, rollout.rounds_up) if replicas else None
@@ -62,4 +63,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
             "an update may take every replica down at once, so requests fail meanwhile",
             Pointer(rollout.path, f"of {replicas}" if replicas else "all of them"),
             "lower maxUnavailable; for a Deployment or a CloneSet, 0 with maxSurge: 1 is safest",
+            rests_on=(*scaled_by(subject), *callers(subject)),
         )

@@ -1,0 +1,105 @@
+"""The proxy that Istio or Linkerd adds to a Pod after its manifest has been read."""
+
+import re
+from collections.abc import Mapping
+from math import ceil, inf
+from typing import NamedTuple
+
+from .assessment import Assessment
+from .inventory import Reference
+
+_ISTIO_NATIVE = "sidecar.istio.io/nativeSidecar"
+_ISTIO_CONFIG = "proxy.istio.io/config"
+_LINKERD_WAIT = "config.alpha.linkerd.io/proxy-wait-before-exit-seconds"
+_ISTIO_DRAIN = 5
+# Istio injects native sidecars from its release 1.27, where every kubelet is at least 1.33.
+_ISTIO_NATIVE_RELEASE, _ISTIO_NATIVE_KUBELET = 27, (1, 33)
+_NATIVE_SIDECARS_SINCE = (1, 29)
+
+
+class PlainProxy(NamedTuple):
+    """One that is injected as a plain container, and so is signalled along with the app."""
+
+    name: str
+    shown_by: str
+    lasts: float  # seconds from the Pod's deletion
+    to_native: str  # the annotation that would make it a native sidecar; "" if none can
+    to_last: str  # the annotation that makes it last, with {} for the seconds
+    rests_on: tuple[Reference, ...] = ()
+
+    def advice(self, seconds: int) -> str:
+        choices = filter(None, [self.to_native, self.to_last.format(seconds)])
+        return f"annotate the Pod template {' or '.join(choices)}"
+
+
+def plain_proxy(subject: Assessment) -> PlainProxy | None:
+    """Only on evidence: current releases inject a native sidecar, which outlives the app."""
+    pod, namespace = subject.pod, subject.inventory.namespace_of(subject.workload)
+    if not (pod.mesh or namespace):
+        return None
+    around, version = namespace.data if namespace else {}, subject.settings.kube_version
+    proxy = _istio(pod.mesh, around, version) or _linkerd({**around, **pod.mesh}, version)
+    if not proxy or any(item.name == proxy.name for item in (*pod.containers, *pod.sidecars)):
+        return None
+    if version and version < _NATIVE_SIDECARS_SINCE:
+        proxy = proxy._replace(to_native="")
+    by_namespace = namespace and any("istio" in key or "linkerd" in key for key in around)
+    return proxy._replace(rests_on=(namespace.reference,)) if namespace and by_namespace else proxy
+
+
+def _istio(
+    own: Mapping[str, str], around: Mapping[str, str], version: tuple[int, int] | None
+) -> PlainProxy | None:
+    asked, native = own.get("sidecar.istio.io/inject"), own.get(_ISTIO_NATIVE)
+    revision = around.get("istio.io/rev") or own.get("istio.io/rev", "")
+    if asked == "false" or native == "true" or around.get("istio-injection") == "disabled":
+        return None
+    if not (asked or native or revision or around.get("istio-injection") == "enabled"):
+        return None
+    release = re.search(r"(?<![0-9])1[-.]([0-9]{1,2})(?![0-9])", revision[:64])
+    to_native = f'{_ISTIO_NATIVE}: "true"'
+    if native == "false":
+        shown_by = f'{_ISTIO_NATIVE} is "false"'
+    elif release and int(release[1]) < _ISTIO_NATIVE_RELEASE:
+        shown_by = f"its revision is of Istio 1.{release[1]}"
+        to_native *= int(release[1]) >= 24  # the release that brought the annotation
+    elif version and version < _ISTIO_NATIVE_KUBELET:
+        shown_by = "the cluster is below 1.33"
+    else:
+        return None
+    to_last = f'{_ISTIO_CONFIG}: "terminationDrainDuration: {{}}s"'
+    lasts = _istio_drain(own.get(_ISTIO_CONFIG, "")[:4096])
+    return PlainProxy("istio-proxy", shown_by, lasts, to_native, to_last)
+
+
+def _istio_drain(config: str) -> float:
+    if re.search(r"EXIT_ON_ZERO_ACTIVE_CONNECTIONS\W+true", config):
+        return inf
+    if not (told := re.search(r"terminationDrainDuration[\"']?\s*:\s*(\S+)", config)):
+        return _ISTIO_DRAIN
+    units = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[hms])", told[1][:64])
+    return ceil(sum(float(number) * units[unit] for number, unit in parts)) if parts else inf
+
+
+def _linkerd(marks: Mapping[str, str], version: tuple[int, int] | None) -> PlainProxy | None:
+    if marks.get("linkerd.io/inject") not in ("enabled", "ingress"):
+        return None
+    # The annotation's prefix has gone from config.alpha through config.beta to config.
+    native = {k: v for k, v in marks.items() if k.endswith("/proxy-enable-native-sidecar")}
+    if "true" in native.values():
+        return None
+    key = next(iter(native), "config.alpha.linkerd.io/proxy-enable-native-sidecar")
+    if "false" in native.values():
+        shown_by = f'{key} is "false"'
+    elif _LINKERD_WAIT in marks:
+        shown_by = "proxy-wait-before-exit-seconds is for no other kind"
+    elif version and version < _NATIVE_SIDECARS_SINCE:
+        shown_by = "the cluster is below 1.29"
+    else:
+        return None
+    wait = marks.get(_LINKERD_WAIT, "0")
+    lasts = int(wait) if wait.isdecimal() and len(wait) < 10 else inf
+    return PlainProxy(
+        "linkerd-proxy", shown_by, lasts, f'{key}: "true"', f'{_LINKERD_WAIT}: "{{}}"'
+    )
