@@ -1,6 +1,6 @@
 """Mistakes in our own annotations."""
 
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
 from .agents.choice import UNKNOWN_CONTAINER, mistakes
@@ -10,14 +10,35 @@ from .fields import Fault, is_placeholder
 from .ignoring import ALL, IGNORE, rule_names
 from .pods import MIRROR
 from .runtimes import AGENT, is_agent_key
-from .settings import PREFIX, SPELLINGS
+from .settings import ANNOTATED, PREFIX, SPELLINGS, Settings, for_namespace
 from .spelling import shown, unknown
 from .traffic import INJECT
 
 STATUS = PREFIX + "status"
-_DURATIONS = {PREFIX + name for name in ("delay", "drain", "margin")}
+_DURATIONS = {PREFIX + name for name in ANNOTATED}
 _OF_PODS = {*_DURATIONS, INJECT, SELF_DRAINING, AGENT}
 _KNOWN = {*_OF_PODS, IGNORE, STATUS}
+_MOST_OF_A_NAMESPACE = 10
+
+
+def namespace_mistakes(settings: Settings, annotations: Mapping[str, str]) -> list[tuple[str, str]]:
+    """For each of our annotations on a Namespace that is not applied: why, and what to do."""
+    _, refused = for_namespace(settings, annotations)
+    mistakes = [
+        (why, "correct it; until then the operator's setting applies")
+        for key, why in refused.items()
+        if not is_placeholder(annotations[key])
+    ]
+    others = (key for key in annotations if key.startswith(PREFIX) and key not in _DURATIONS)
+    return [*mistakes, *map(_not_for_a_namespace, islice(others, _MOST_OF_A_NAMESPACE))]
+
+
+def _not_for_a_namespace(key: str) -> tuple[str, str]:
+    if key == INJECT:
+        return f"{key} has no effect as an annotation of a Namespace", "make it a label"
+    if key in _KNOWN or is_agent_key(key) or key.removeprefix(PREFIX) in SPELLINGS:
+        return f"{shown(key)} has no effect on a Namespace", "it takes delay, drain and margin"
+    return unknown("annotation", key, _DURATIONS), "correct it, or remove it"
 
 
 def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[Fault]:

@@ -5,7 +5,7 @@ import itertools
 import json
 import ssl
 import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
+from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
 import pytest
 
@@ -32,7 +32,7 @@ class Versions(BaseHTTPRequestHandler):
     def do_GET(self):
         self.server.tokens.append(self.headers["Authorization"])
         body = json.dumps({"gitVersion": self.version}).encode()
-        self.send_response(200 if self.version else 503)
+        self.send_response(403 if "namespaces" in self.path else 200 if self.version else 503)
         self.send_header("Content-Length", len(body))
         self.end_headers()
         self.wfile.write(body)
@@ -47,7 +47,7 @@ def cluster(tmp_path, monkeypatch):
     (tmp_path / "token").write_text("first")
     tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
     tls.load_cert_chain(tmp_path / "tls.crt", tmp_path / "tls.key")
-    with HTTPServer(("127.0.0.1", 0), Versions) as server:
+    with ThreadingHTTPServer(("127.0.0.1", 0), Versions) as server:
         server.socket = tls.wrap_socket(server.socket, server_side=True)
         server.tokens = []
         server.runs = lambda *versions: setattr(server, "versions", itertools.cycle(versions))

@@ -12,6 +12,7 @@ from k8s_grace_engine.settings import Settings
 
 from . import logs, metrics
 from .mutation import decide
+from .namespaces import NONE, Overrides
 from .review import Review, allowing, denying
 from .validation import Policy, validate
 
@@ -36,20 +37,26 @@ class Admission:
     own_namespaces: Collection[str] = ()
     audit: bool = False
     agent_image: AgentImage | None = None
+    overrides: Callable[[str], Overrides] = lambda _: NONE  # by namespace
 
     def answer(self, route: Route, review: Review) -> Answer:
         """Never raises. Safe on any thread. The review's object may be left patched."""
         try:
             if (settings := self.settings()) is None:
                 return unexamined(review, "version-unknown")
-            return (self._mutate if route == "mutate" else self._validate)(review, settings)
+            overrides = self.overrides(review.namespace)
+            mistakes = [f"k8s-grace: Namespace {review.namespace}: {x}" for x in overrides.mistakes]
+            step = self._mutate if route == "mutate" else self._validate
+            return step(review, overrides.applied_to(settings), mistakes)
         except Exception as error:  # whatever went wrong here must not stop a Pod
             metrics.errors("crash").inc()
             return Answer(allowing(review.uid), "error", logs.crash(error))
 
-    def _mutate(self, review: Review, settings: Settings) -> Answer:
+    def _mutate(self, review: Review, settings: Settings, mistakes: list[str]) -> Answer:
         decision = decide(review, settings, self.own_namespaces, self.agent_image)
         reason, patch, warnings, agents, rules = decision
+        if patch:
+            warnings = [*mistakes, *warnings]
         reply = allowing(review.uid) if self.audit else allowing(review.uid, patch, warnings)
         if patch and (fault := _fault_of(patch, review.object)):
             metrics.errors("bad-patch").inc()
@@ -62,11 +69,14 @@ class Admission:
             details["agents"] = {name[:_NAME_CHARACTERS]: why for name, why in agents[:20]}
         return Answer(reply, reason, details, agents=[why for _, why in agents])
 
-    def _validate(self, review: Review, settings: Settings) -> Answer:
+    def _validate(self, review: Review, settings: Settings, mistakes: list[str]) -> Answer:
         settings = settings._replace(offers_agents=bool(self.agent_image))
         result, rules, warnings, denial = validate(
             review, settings, self.policy, self.own_namespaces
         )
+        # Never a denial: whoever owns the workload may have no right to mend its Namespace.
+        if mistakes and (result == "clean" or warnings or denial):
+            result, warnings = "denied" if denial else "warned", [*mistakes, *warnings]
         details: dict[str, object] = {"rules": sorted(set(rules))} if rules else {}
         if not denial:
             return Answer(allowing(review.uid, (), warnings), result, details, rules)

@@ -21,6 +21,7 @@ _SECONDS = Histogram(
 )
 BYTES_IN_FLIGHT = Gauge("k8s_grace_bytes_in_flight", "Request bodies held in memory")
 READY = Gauge("k8s_grace_ready", "1 while /healthz/ready passes")
+NAMESPACES_WATCHED = Gauge("k8s_grace_namespaces_watched", "1 while it watches Namespaces")
 EXPIRY = Gauge("k8s_grace_certificate_expiry_timestamp_seconds", "When it expires", ["certificate"])
 LIFETIME = Gauge("k8s_grace_certificate_lifetime_seconds", "Its whole life", ["certificate"])
 
@@ -34,7 +35,8 @@ seconds = cache(_SECONDS.labels)
 
 # Prometheus sees no increase in a series that is born at 1.
 for _cause in (
-    "malformed too-large overloaded slow-client timeout crash bad-patch certificates version"
+    "malformed too-large overloaded slow-client timeout crash bad-patch "
+    "certificates version namespaces"
 ).split():
     errors(_cause)
 for _route in "mutate", "validate":

@@ -2,6 +2,7 @@
 
 import argparse
 import ipaddress
+import logging
 import os
 import shlex
 import signal
@@ -28,8 +29,11 @@ from . import logs
 from .admission import Admission
 from .app import create_app
 from .listening import listen, run
+from .namespaces import NONE, Namespaces
 from .upkeep import Certificates, ClusterVersion, certificate_fault, keep_certificates, repeat
 from .validation import Policy
+
+log = logging.getLogger("k8s_grace")
 
 _SHUTDOWN_DELAY = 10
 _API_SECONDS = 5
@@ -56,10 +60,15 @@ def serve(flags: argparse.Namespace) -> None:
         except (ClusterError, BadPair) as error:
             raise SettingError(str(error)) from None
 
+        namespaces = _namespaces(flags, settings, local)
+
         def unready() -> str:
             if version and not version.settings:
                 return "the cluster's version is not known yet"
-            return certificate_fault(certificates)
+            pending = namespaces and namespaces.pending
+            return certificate_fault(certificates) or (
+                "the Namespaces have not been read yet" if pending else ""
+            )
 
         admission = Admission(
             lambda: version.settings if version else settings,
@@ -67,6 +76,7 @@ def serve(flags: argparse.Namespace) -> None:
             [flags.namespace] if flags.namespace else [],
             flags.audit,
             AgentImage(flags.agent_image, flags.agent_pull_secret) if flags.agent_image else None,
+            namespaces.overrides if namespaces else lambda _: NONE,
         )
         delay = flags.shutdown_delay
         if delay is None:
@@ -76,6 +86,8 @@ def serve(flags: argparse.Namespace) -> None:
         keep_certificates(certificates)
         if version:
             repeat("version", version.refresh, lambda: version.pause)
+        if namespaces:
+            namespaces.start()
         logs.write("info", "Listening", {"host": address, "port": port, "audit": flags.audit})
         run(app, listener, certificates.presented.context)
 
@@ -91,14 +103,27 @@ def _check_together(flags: argparse.Namespace) -> None:
         raise SettingError("--webhook-configuration and the lifetimes need --cert-secret")
 
 
+def _has_cluster(flags: argparse.Namespace, local: bool) -> bool:
+    # On loopback in a Pod, as in a CI job, the cluster around us is not the one that calls.
+    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and not local
+    return bool(in_cluster or flags.service_account or flags.cert_secret)
+
+
+def _namespaces(flags: argparse.Namespace, settings: Settings, local: bool) -> Namespaces | None:
+    if not _has_cluster(flags, local):
+        log.info("Namespaces' settings are not applied: it runs outside a cluster")
+        return None
+    try:
+        return Namespaces(from_service_account(flags.service_account or SERVICE_ACCOUNT), settings)
+    except ClusterError as error:
+        log.warning("Namespaces' settings are not applied: %s", error)
+        return None
+
+
 def _cluster_version(
     flags: argparse.Namespace, settings: Settings, local: bool
 ) -> ClusterVersion | None:
-    if settings.hook != "auto" or settings.kube_version:
-        return None
-    # On loopback in a Pod, as in a CI job, the cluster around us is not the one that calls.
-    in_cluster = "KUBERNETES_SERVICE_HOST" in os.environ and not local
-    if not (in_cluster or flags.service_account or flags.cert_secret):
+    if settings.hook != "auto" or settings.kube_version or not _has_cluster(flags, local):
         return None
     try:
         access = from_service_account(flags.service_account or SERVICE_ACCOUNT)
