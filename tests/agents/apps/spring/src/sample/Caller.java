@@ -1,6 +1,7 @@
 package sample;
 
 import java.net.http.HttpClient;
+import java.time.Duration;
 import java.util.List;
 import org.springframework.beans.factory.annotation.Autowired;
 import org.springframework.beans.factory.annotation.Value;
@@ -37,7 +38,9 @@ public class Caller {
   @Bean
   @LoadBalanced
   static RestTemplate balanced() {
-    HttpClient client = HttpClient.newBuilder().version(HttpClient.Version.HTTP_1_1).build();
+    // With no limit, calls to a Pod that is gone would take all of this app's threads.
+    HttpClient.Builder builder = HttpClient.newBuilder().connectTimeout(Duration.ofSeconds(2));
+    HttpClient client = builder.version(HttpClient.Version.HTTP_1_1).build();
     return new RestTemplate(new JdkClientHttpRequestFactory(client));
   }
 
