@@ -6,18 +6,19 @@ import os
 import re
 import signal
 import sys
-from contextlib import closing
+from contextlib import closing, suppress
 from pathlib import Path
 
+from k8s_grace_engine.wording import printable
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.kubeconfig import from_kubeconfig
 
 from .cluster import Cluster
 from .drill import Drill
 from .errors import DrillError
+from .events import EVENTS, Event
 from .flags import parser, plan_of
 from .formats import html, json, text
-from .formats.text import printable
 from .load import MAX_IN_FLIGHT
 from .observation import Observation
 from .plan import Plan
@@ -38,7 +39,7 @@ def main(argv: list[str] | None = None) -> int:
         observed = _run(flags, plan)
     except (DrillError, ClusterError, KeyboardInterrupt) as error:
         _say(f"k8s-grace-drill: {str(error) or 'interrupted'}")
-        _say("Nothing was restarted.")
+        _say(f"Nothing was {EVENTS[flags.event].participle}.")
         return _NOT_STARTED
 
     verdict = conclude(observed)
@@ -60,7 +61,8 @@ def main(argv: list[str] | None = None) -> int:
 
 
 def _say(line: str, end: str = "\n") -> None:
-    print(printable(line), end=end, file=sys.stderr, flush=True)
+    with suppress(OSError):  # the terminal may be gone, and the report is still to be written
+        print(printable(line), end=end, file=sys.stderr, flush=True)
 
 
 def _refuse_extra(arguments: list[str]) -> None:
@@ -73,7 +75,7 @@ def _refuse_extra(arguments: list[str]) -> None:
 
 
 def _check_writable(path: Path) -> None:
-    """Now, rather than after the restart."""
+    """Now, rather than after the event."""
     if path.is_dir() or not os.access(path if path.exists() else path.parent, os.W_OK):
         raise DrillError(f"cannot write the report to {path}")
 
@@ -85,12 +87,12 @@ def _run(flags: argparse.Namespace, plan: Plan) -> Observation:
     cluster = Cluster(from_kubeconfig(flags.kubeconfig, flags.context, flags.namespace), *target)
     with _runner() as runner:
         try:
-            runner.run(_inspect(cluster))
-            _announce(cluster, plan)
+            event = runner.run(_inspect(cluster, plan))
+            _announce(event, plan)
             if not flags.yes:
                 _ask()
             with closing(Progress()) as progress:
-                return runner.run(_drill(cluster, plan, progress))
+                return runner.run(_drill(event, plan, progress))
         finally:
             runner.run(cluster.close())
 
@@ -109,24 +111,26 @@ def _runner() -> asyncio.Runner:
     return asyncio.Runner(loop_factory=uvloop.new_event_loop)
 
 
-async def _inspect(cluster: Cluster) -> None:
+async def _inspect(cluster: Cluster, plan: Plan) -> Event:
     await cluster.refresh()
-    if obstacle := cluster.workload.obstacle:
-        raise DrillError(f"{cluster.workload.title} {obstacle}")
-    await cluster.restart(dry_run=True)
+    event = EVENTS[plan.event](cluster)
+    if refusal := event.refusal():
+        raise DrillError(refusal)
+    await event.check()
+    return event
 
 
-def _announce(cluster: Cluster, plan: Plan) -> None:
-    access, workload = cluster.access, cluster.workload
-    _say(f"This will restart {workload.title} (Pods: {workload.replicas})")
+def _announce(event: Event, plan: Plan) -> None:
+    access, workload = event.cluster.access, event.cluster.workload
+    _say(f"This will {event.intent}")
     _say(f"  in namespace {access.namespace}, context {access.context} ({access.server}),")
     _say(f"  and for up to {plan.max_time:g} s send {plan.rate:g} real {plan.method} requests/s")
     for label in plan.labels:
         _say(f"  to {label}")
     if plan.rate < (needed := least_rate(workload.replicas)):
         _say(f"Below --rate {needed} it can find failures, but cannot pass.")
-    if workload.goes_down:
-        _say("It stops every Pod before it starts one: expect an outage.")
+    for caution in event.cautions:
+        _say(caution)
 
 
 def _ask() -> None:
@@ -137,8 +141,8 @@ def _ask() -> None:
         raise DrillError("you did not say yes")
 
 
-async def _drill(cluster: Cluster, plan: Plan, progress: Progress) -> Observation:
-    drill, loop = Drill(cluster, plan, progress), asyncio.get_running_loop()
+async def _drill(event: Event, plan: Plan, progress: Progress) -> Observation:
+    drill, loop = Drill(event, plan, progress), asyncio.get_running_loop()
 
     def interrupt(*_: object) -> None:
         if not loop.is_closed():  # by then we are writing the verdict, and go on with it
@@ -146,4 +150,7 @@ async def _drill(cluster: Cluster, plan: Plan, progress: Progress) -> Observatio
 
     for number in signal.SIGINT, signal.SIGTERM:  # a cancelled pipeline sends the second
         signal.signal(number, interrupt)
+    # A closed terminal must not leave a workload scaled down. Under nohup the drill goes on.
+    if sys.platform != "win32" and signal.getsignal(signal.SIGHUP) != signal.SIG_IGN:
+        signal.signal(signal.SIGHUP, interrupt)
     return await drill.run()

@@ -7,7 +7,7 @@ after a new Pod is called ready. So failures are grouped into bursts, and named 
 
 from bisect import bisect_right
 from collections import Counter, defaultdict
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from itertools import accumulate
 from math import inf
@@ -17,11 +17,11 @@ from .pods import Life
 from .tally import TICKS, Failure, tick
 
 STALE_ROUTE = ("missing-prestop", "short-prestop", "broken-prestop")
-_ROUTE_KINDS = ("refused", "reset", "timeout", "unreachable", "502", "503", "504")
+ROUTE_KINDS = ("refused", "reset", "timeout", "unreachable", "502", "503", "504")
 # We hear of a deletion about when the kubelet does, and of an exit a second or two after it.
-_EARLY = 0.5
+EARLY = 0.5
 _LATE = 2.0
-_ROUTE_ARRIVES_WITHIN = 15.0
+ROUTE_ARRIVES_WITHIN = 15.0
 
 
 @dataclass(frozen=True)
@@ -42,7 +42,7 @@ def diagnose(observed: Observation) -> list[Blame]:
         elif failure.kind == "reset" and failure.reused:
             cuts.append(failure)
         else:
-            routed[failure.stream.label, failure.kind in _ROUTE_KINDS].append(failure)
+            routed[failure.stream.label, failure.kind in ROUTE_KINDS].append(failure)
     bursts = []
     for failures in routed.values():
         found = list(_bursts(failures, evidence.gap))
@@ -96,7 +96,7 @@ class _Evidence:
         readied = [(life.ready, life) for life in observed.new if life.ready is not None]
         self._started = [life for _, life in sorted(readied, key=lambda pair: pair[0])]
         self._starts = sorted(ready for ready, _ in readied)
-        self._outages = list(_outages(observed.lives))
+        self._outages = list(gaps(observed.lives, lambda life: life.stops_serving))
         self._congested = _congested(observed)
         # One dead Pod gets its share of a stream by chance. This long a pause comes once in 3,000.
         self.gap = max(1.0, 8 * observed.replicas / observed.plan.streams[0].rate)
@@ -104,17 +104,17 @@ class _Evidence:
     def stopping(self, failure: Failure) -> Life | None:
         """The Pod, if any, that was stopping while the request was under way."""
         slack = max(_LATE, self.gap / 2)
-        until = min(failure.ended, failure.moment + _EARLY) + _EARLY
+        until = min(failure.ended, failure.moment + EARLY) + EARLY
         for life in reversed(self._stopped[: bisect_right(self._stops, until)]):
-            if failure.sent <= max(life.stops_serving + slack, life.ended + _EARLY):
+            if failure.sent <= max(life.stops_serving + slack, life.ended + EARLY):
                 return life
         return None
 
     def starting(self, failure: Failure) -> Life | None:
         """The Pod, if any, that had just been called ready."""
-        index = bisect_right(self._starts, failure.moment + _EARLY) - 1
+        index = bisect_right(self._starts, failure.moment + EARLY) - 1
         # A proxy, which may be late, would have answered with a status.
-        within = _LATE if failure.kind in ("timeout", "unreachable") else _ROUTE_ARRIVES_WITHIN
+        within = _LATE if failure.kind in ("timeout", "unreachable") else ROUTE_ARRIVES_WITHIN
         if index >= 0 and failure.moment - self._starts[index] <= within:
             return self._started[index]
         return None
@@ -128,7 +128,7 @@ class _Evidence:
             return Blame(failure, "overload", None)
         if failure.kind == "refused" and (life := self._unprobed_and_only_suspect(failure)):
             return Blame(failure, "missing-readiness-probe", life)
-        if failure.kind in _ROUTE_KINDS:
+        if failure.kind in ROUTE_KINDS:
             return None
         for life in self._stopped:
             if life.setup.hasty_companion and _between(life.deleted, failure.ended, life.ended):
@@ -140,7 +140,7 @@ class _Evidence:
         index = bisect_right(self._starts, failure.sent) - 1
         if index < 0 or self._started[index].setup.has_readiness_probe:
             return None
-        stopped = bisect_right(self._stops, failure.sent + _EARLY)
+        stopped = bisect_right(self._stops, failure.sent + EARLY)
         return (
             None
             if stopped and failure.sent <= self._all_gone[stopped - 1]
@@ -163,9 +163,9 @@ class _Evidence:
         if starting and len(burst) == 1 and first.moment - (starting.ready or 0) > _LATE:
             starting = None  # so long a window takes in most of a rollout, and any stray failure
         down = any(start <= last.moment and first.moment <= end for start, end in self._outages)
-        answered = first.kind not in _ROUTE_KINDS  # by an app, with an error
+        answered = first.kind not in ROUTE_KINDS  # by an app, with an error
         # An app's errors that go on after the old Pod has exited come from the new one.
-        outlasts = answered and stopping is not None and last.sent > stopping.ended + _EARLY
+        outlasts = answered and stopping is not None and last.sent > stopping.ended + EARLY
         if starting and (not stopping or outlasts or (starts_fail and stopping.setup.wait > 0)):
             probed = starting.setup.has_readiness_probe
             cause = "early-readiness" if probed else "missing-readiness-probe"
@@ -213,7 +213,7 @@ class _Evidence:
 
 
 def _between(start: float | None, moment: float, end: float) -> bool:
-    return start is not None and start - _EARLY <= moment <= end + _EARLY
+    return start is not None and start - EARLY <= moment <= end + EARLY
 
 
 def _why_killed(life: Life, cut: Failure) -> str:
@@ -240,11 +240,11 @@ def _congested(observed: Observation) -> set[int]:
     return {at + near for at, count in counts.items() if count >= least for near in range(-3, 4)}
 
 
-def _outages(lives: list[Life]) -> Iterator[tuple[float, float]]:
-    """The spans in which every Pod had stopped, or was not yet ready."""
-    spans = sorted((life.ready, life.stops_serving) for life in lives if life.ready is not None)
+def gaps(lives: list[Life], stop: Callable[[Life], float | None]) -> Iterator[tuple[float, float]]:
+    """The spans in which every Pod was past its `stop`, or not yet ready."""
+    ends = [(life.ready, stop(life)) for life in lives if life.ready is not None]
     covered = -inf
-    for start, end in [*spans, (inf, inf)]:
+    for start, end in [*sorted((x, inf if y is None else y) for x, y in ends), (inf, inf)]:
         if start > covered > -inf:
             yield covered, start
         covered = max(covered, end)

@@ -1,4 +1,4 @@
-"""The drill itself: check, load, restart, and wait until the last old Pod is gone."""
+"""The drill itself: check, load, begin the event, and wait until the last old Pod is gone."""
 
 import asyncio
 import time
@@ -6,8 +6,9 @@ from collections.abc import Callable
 from contextlib import AsyncExitStack
 from datetime import UTC, datetime
 
-from .cluster import Cluster, Rejected
+from .cluster import Rejected
 from .errors import DrillError
+from .events import Event
 from .load import Load
 from .observation import Observation
 from .plan import Plan, Stream
@@ -26,9 +27,10 @@ _HINTS = {
 
 
 class Drill:
-    def __init__(self, cluster: Cluster, plan: Plan, progress: Progress) -> None:
-        self._cluster, self._plan, self._progress = cluster, plan, progress
-        self._load = Load(plan, cluster.workload.replicas)
+    def __init__(self, event: Event, plan: Plan, progress: Progress) -> None:
+        self._event, self._cluster = event, event.cluster
+        self._plan, self._progress = plan, progress
+        self._load = Load(plan, event.cluster.workload.replicas)
         self._interrupted = False
         self._deadline = time.monotonic() + plan.max_time
         self._available: float | None = None
@@ -42,18 +44,24 @@ class Drill:
         self._load.stop()
 
     async def run(self) -> Observation:
-        """Raises DrillError only if it has restarted nothing."""
+        """Raises DrillError only if it has stopped no Pod."""
         async with AsyncExitStack() as stack:
             stack.push_async_callback(self._load.close)
-            await self._cluster.list_pods()
             self._following = asyncio.create_task(self._cluster.follow())
             stack.push_async_callback(asyncio.wait, [self._following])
             stack.callback(self._following.cancel)
+            await self._list_pods()
             selects = await self._selects()
             await self._settle()
             if fault := await self._load.first_fault():
                 raise DrillError(_unhealthy(*fault))
             return await self._measure(selects)
+
+    async def _list_pods(self) -> None:
+        cluster = self._cluster
+        await self._until("listing", lambda: cluster.timeline.listed or bool(cluster.problem))
+        self._refuse_if_stopped()
+        self._refuse_if_blind()
 
     async def _selects(self) -> dict[str, bool]:
         """By URL, where its host is a Service: whether that selects the workload's Pods."""
@@ -90,15 +98,11 @@ class Drill:
 
         date, restarted, replicas = datetime.now(UTC), time.monotonic(), cluster.workload.replicas
         try:
-            await cluster.restart()
-        except Rejected:
-            raise
-        except DrillError as error:  # the patch may have been stored, and only its answer lost
-            cut_short = f"the restart may or may not have begun ({error})"
-        else:
-            cut_short = await self._roll()
-        load.stop()
-        ended = time.monotonic()
+            cut_short = await self._disrupt()
+        finally:
+            load.stop()
+            ended = time.monotonic()
+            await self._event.finish()  # before the last answers, which may take minutes
         self._show("last answers")
         await load.land()
         return Observation(
@@ -118,28 +122,42 @@ class Drill:
             cut_short,
             cluster.problem,
             selects,
+            self._event.disruption,
         )
 
-    async def _roll(self) -> str:
-        """Follow the rollout to its end, or say why not."""
-        cluster, template = self._cluster, self._cluster.workload.template
+    async def _disrupt(self) -> str:
+        """Begin the event and follow it to its end, or say why not."""
+        try:
+            await self._event.begin()
+        except Rejected:
+            raise
+        except DrillError as error:  # the patch may have been stored, and only its answer lost
+            return f"the {self._plan.event_name} may or may not have begun ({error})"
+        proceeding = asyncio.create_task(self._event.proceed(self._plan.cool_down))
+        try:
+            return await self._see_through(proceeding)
+        finally:
+            proceeding.cancel()
+            await asyncio.wait([proceeding])
+
+    async def _see_through(self, proceeding: asyncio.Task[None]) -> str:
+        cluster, event, revision = self._cluster, self._event, self._cluster.workload.revision
 
         def derailed() -> str:
             if cluster.lost:
                 return cluster.lost
-            if cluster.workload.paused:
-                return "somebody paused the rollout"
-            if cluster.workload.template != template:
+            if cluster.workload.revision != revision:
                 return "somebody else changed the Pod template"
-            return "the rollout passed its progress deadline" if cluster.workload.stalled else ""
+            error = proceeding.exception() if proceeding.done() else None
+            return event.derailed() or (str(error) or repr(error) if error else "")
 
         def done() -> bool:
-            if not cluster.workload.rolled_out:
+            if not event.recovered():
                 return False
             self._available = self._available or time.monotonic()
             return all(life.gone is not None for life in cluster.timeline.old)
 
-        await self._until("rolling", lambda: bool(derailed()) or done())
+        await self._until("", lambda: bool(derailed()) or done())
         if reason := derailed() or self._stopped():
             return reason
         self._finished = finished = time.monotonic()
@@ -162,7 +180,6 @@ class Drill:
             raise DrillError(f"the drill stopped early: {reason}")
 
     def _refuse_if_unfit(self) -> None:
-        cluster = self._cluster
         self._refuse_if_stopped()
         for tally in self._load.tallies:
             if tally.failures:
@@ -172,13 +189,15 @@ class Drill:
                 raise DrillError(
                     f"{tally.stream.label} is answered from a cache (see its Age header)"
                 )
-        if cluster.problem:
-            raise DrillError(cluster.problem)
-        # Time has passed since the user was asked.
-        if cluster.workload.obstacle:
-            raise DrillError(f"{cluster.workload.title} {cluster.workload.obstacle}")
-        if not cluster.timeline.old:
-            raise DrillError(f"found no Pod that belongs to {cluster.workload.title}")
+        self._refuse_if_blind()
+        if refusal := self._event.refusal():  # time has passed since the user was asked
+            raise DrillError(refusal)
+        if not self._cluster.timeline.old:
+            raise DrillError(f"found no Pod that belongs to {self._cluster.workload.title}")
+
+    def _refuse_if_blind(self) -> None:
+        if self._cluster.problem:
+            raise DrillError(self._cluster.problem)
 
     async def _pause(self, phase: str, seconds: float) -> None:
         end = time.monotonic() + seconds
@@ -189,7 +208,7 @@ class Drill:
             self._load.check()
             if self._following.done():
                 self._following.result()
-            self._show(phase)
+            self._show(phase or self._event.phase)
             await asyncio.sleep(_STEP_SECONDS)
 
     def _show(self, phase: str) -> None:

@@ -8,7 +8,7 @@ from pathlib import Path
 from . import plan
 from .errors import DrillError
 
-_EPILOG = """exit status: 0 no request failed; 1 some did; 2 nothing was restarted (bad usage, an
+_EPILOG = """exit status: 0 no request failed; 1 some did; 2 no Pod was stopped (bad usage, an
 unhealthy URL, or you said no); 3 none failed, but the drill proves nothing, and says why"""
 
 
@@ -32,13 +32,19 @@ def parser() -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(
         prog="k8s-grace-drill",
         usage="%(prog)s KIND/NAME --url URL [options]",
-        description="Restart a workload under load, count the requests that fail, and say why.",
+        description="Stop a workload's Pods under load, count the requests that fail, and say why.",
         epilog=_EPILOG,
         allow_abbrev=False,
     )
     add = found.add_argument
-    add("target", metavar="KIND/NAME", help="a deployment, statefulset or daemonset")
-    add("-y", "--yes", action="store_true", help="restart it without asking")
+    add("target", metavar="KIND/NAME", help="a deployment, statefulset, daemonset or Argo rollout")
+    add(
+        "--event",
+        choices=plan.EVENT_NAMES,
+        default="restart",
+        help="restart it, evict its Pods on one node, or halve its replicas for a time (restart)",
+    )
+    add("-y", "--yes", action="store_true", help="go ahead without asking")
     add("--strict", action="store_true", help="exit 3 for a near miss, such as a Pod with no hook")
     add("--json", action="store_true", help="print the verdict as JSON")
     add("--report", type=Path, metavar="FILE.html", help="also write it as a page, with a timeline")
@@ -61,7 +67,7 @@ def parser() -> argparse.ArgumentParser:
     add("--connections", choices=kinds, default="both", help="both: half the rate on each kind")
     for flag, least, most, meaning in (
         ("timeout", 0.1, 300, "for each request"),
-        ("warm-up", 0.5, 300, "load before the restart, which must not fail"),
+        ("warm-up", 0.5, 300, "load before the event, which must not fail"),
         ("cool-down", 1, 300, "load after the last old Pod and the last failure"),
         ("max-time", 1, plan.MAX_SECONDS, "stop the load then, whatever happens"),
     ):
@@ -101,4 +107,5 @@ def plan_of(flags: argparse.Namespace) -> plan.Plan:
         flags.max_time,
         flags.indirect,
         flags.strict,
+        flags.event,
     )

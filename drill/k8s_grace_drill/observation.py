@@ -8,6 +8,18 @@ from .pods import Life
 from .tally import Failure, Tally
 
 
+@dataclass
+class Disruption:
+    """What an eviction or a scale-down chose to do, and met with."""
+
+    node: str | None = None
+    budgets: list[str] | None = None  # that cover the Pods there; None if they cannot be seen
+    held: bool = False  # a budget refused an eviction
+    scaled_to: int | None = None
+    restored: bool | None = None  # the replica count, if it was changed
+    unfinished: str = ""  # what was left undone, in sentences
+
+
 @dataclass(frozen=True)
 class Observation:
     workload: str  # deployment/NAME
@@ -15,9 +27,9 @@ class Observation:
     context: str
     replicas: int
     plan: Plan
-    date: datetime  # of the restart
+    date: datetime  # of the event
     began: float
-    restarted: float
+    restarted: float  # the event began
     ended: float  # the load stopped
     available: float | None  # the new Pods were all available
     finished: float | None  # and the last old Pod was gone
@@ -27,6 +39,7 @@ class Observation:
     watch_problem: str = ""
     # By URL label: whether its host is a Service that selects these Pods. Absent: no Service.
     selects: dict[str, bool] = field(default_factory=dict)
+    disruption: Disruption = field(default_factory=Disruption)
 
     @property
     def failures(self) -> list[Failure]:
@@ -42,7 +55,8 @@ class Observation:
 
     @property
     def old(self) -> list[Life]:
-        return [life for life in self.lives if life.old]
+        """Those that the event stops."""
+        return [life for life in self.lives if life.must_go]
 
     @property
     def new(self) -> list[Life]:

@@ -14,6 +14,9 @@ from .errors import DrillError
 
 Connection = Literal["new", "kept-alive"]
 
+# What --event takes, and what each is called in a sentence.
+EVENT_NAMES = {"restart": "restart", "evict": "eviction", "scale-down": "scale-down"}
+
 MAX_RATE = 5000  # over all URLs
 MAX_SECONDS = 3600
 MAX_URLS = 8
@@ -49,6 +52,11 @@ class Plan:
     max_time: float = 600
     indirect: bool = False  # a URL may lead to other Pods, which call these
     strict: bool = False  # a near miss spoils a zero
+    event: str = "restart"
+
+    @property
+    def event_name(self) -> str:
+        return EVENT_NAMES[self.event]
 
     @property
     def labels(self) -> list[str]:

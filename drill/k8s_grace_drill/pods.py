@@ -1,12 +1,12 @@
 """The life of each Pod, on the drill's own clock: a time is when the drill heard of the change."""
 
-from collections.abc import Iterable
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping
+from dataclasses import dataclass, field
 from math import inf
 
 from k8s_grace_engine.assessment import assess
 from k8s_grace_engine.budget import is_self_draining, serving_time
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
+from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.kinds import workloads_in
 from k8s_grace_engine.settings import Settings
 from k8s_grace_engine.workload import DEFAULT_GRACE
@@ -87,6 +87,15 @@ class Life:
     exit_known: bool = False
     restarts: int = 0  # during the drill
     unready: float | None = None  # when, after its deletion, it stopped being ready
+    spared: bool = False  # it is old, and the event leaves it running
+    uid: str = ""
+    node: str = ""
+    born: str = ""  # by the API server's clock
+    labels: Mapping[str, str] = field(default_factory=dict)
+
+    @property
+    def must_go(self) -> bool:
+        return self.old and not self.spared
 
     @property
     def stops_serving(self) -> float:
@@ -120,10 +129,11 @@ class Life:
 
 class Timeline:
     def __init__(self, stamp: str) -> None:
-        self._stamp = stamp  # the restart's annotation, which only the new Pods have
+        self.stamp = stamp  # the restart's annotation, which only the new Pods have
         self._by_uid: dict[str, Life] = {}
         self._earlier_restarts: dict[str, int] = {}
-        self._listed = False
+        self._sealed = False
+        self.listed = False
         self.leftovers: dict[str, int] = {}  # of an earlier rollout: uid -> grace
 
     @property
@@ -132,7 +142,19 @@ class Timeline:
 
     @property
     def old(self) -> list[Life]:
-        return [life for life in self._by_uid.values() if life.old]
+        return [life for life in self._by_uid.values() if life.must_go]
+
+    @property
+    def serving(self) -> int:
+        """How many Pods have become ready, and are there to stay."""
+        staying = (x for x in self._by_uid.values() if not x.must_go and x.deleted is None)
+        return sum(life.ready is not None for life in staying)
+
+    def seal(self, spare: Callable[[Life], bool] = lambda _: False) -> None:
+        """For an event that leaves no stamp: every later Pod is new."""
+        self._sealed = True
+        for life in self.old:
+            life.spared = life.deleted is None and spare(life)
 
     def replace(self, pods: Iterable[Object], now: float) -> None:
         """Take a whole list: the first, or one that follows a break in the watch."""
@@ -141,7 +163,7 @@ class Timeline:
             self.update(pod, now)
         for uid in (self._by_uid.keys() | self.leftovers.keys()) - present.keys():
             self._remove(uid, now)
-        self._listed = True
+        self.listed = True
 
     def update(self, pod: Object, now: float, removed: bool = False) -> None:
         uid = dig_text(pod, "metadata", "uid")
@@ -150,19 +172,18 @@ class Timeline:
         statuses = dig_list(pod, "status", "containerStatuses")
         restarts = sum(dig(status, "restartCount") or 0 for status in statuses)
         if uid not in self._by_uid:
-            if not self._listed and deleted:
+            if not self.listed and deleted:
                 self.leftovers[uid] = read_setup(pod).grace
             if not finished and uid not in self.leftovers:
-                old = dig(pod, "metadata", "annotations", RESTARTED_AT) != self._stamp
-                name, created = dig_text(pod, "metadata", "name"), now if self._listed else None
-                self._by_uid[uid] = Life(name, old, read_setup(pod), created)
-                self._earlier_restarts[uid] = 0 if self._listed else restarts
+                self._by_uid[uid] = self._life_of(pod, now)
+                self._earlier_restarts[uid] = 0 if self.listed else restarts
         if life := self._by_uid.get(uid):
+            life.node = dig_text(pod, "spec", "nodeName")
             life.restarts = restarts - self._earlier_restarts[uid]
             if life.ready is None and _is_ready(pod):
-                life.ready = now if self._listed else -inf
+                life.ready = now if self.listed else -inf
             if life.deleted is None and (deleted or finished):
-                life.deleted = now
+                life.deleted, life.spared = now, False
             if life.deleted is not None:
                 if life.unready is None and not _is_ready(pod):
                     life.unready = now
@@ -171,10 +192,22 @@ class Timeline:
         if removed or (finished and not deleted):
             self._remove(uid, now)
 
+    def _life_of(self, pod: Object, now: float) -> Life:
+        metadata = pod.get("metadata")
+        return Life(
+            dig_text(metadata, "name"),
+            old=not self._sealed and dig(metadata, "annotations", RESTARTED_AT) != self.stamp,
+            setup=read_setup(pod),
+            created=now if self.listed else None,
+            uid=dig_text(metadata, "uid"),
+            born=dig_text(metadata, "creationTimestamp"),
+            labels=dig_texts(metadata, "labels"),
+        )
+
     def _remove(self, uid: str, now: float) -> None:
         self.leftovers.pop(uid, None)
         if (life := self._by_uid.get(uid)) and life.gone is None:
-            life.gone = now
+            life.gone, life.spared = now, False
             life.deleted = now if life.deleted is None else life.deleted
             life.exited = min(life.ended, now)
 

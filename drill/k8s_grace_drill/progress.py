@@ -30,7 +30,7 @@ class Progress:
         if self._bar.disable and phase == self._phase and now < self._logged + _LOG_SECONDS:
             return
         self._phase, self._logged = phase, now
-        old = [life for life in lives if life.old]
+        old = [life for life in lives if life.must_go]
         gone = sum(life.gone is not None for life in old)
         counts = f"{sum(x.sent for x in tallies):,} sent"
         counts += f", {sum(len(x.failures) for x in tallies):,} failed"
@@ -38,7 +38,7 @@ class Progress:
             counts += f", {unsent:,} unsent"
         if self._bar.disable:
             line = f"{now - self._began:4.0f} s {phase}: {gone}/{len(old)} old Pods gone, {counts}"
-            with suppress(BrokenPipeError):  # Ctrl-C also ends a `| tee`, before the report
+            with suppress(OSError):  # Ctrl-C also ends a `| tee`, and a hang-up the terminal
                 print(line, file=sys.stderr, flush=True)
             return
         self._bar.total = max(len(old), 1)

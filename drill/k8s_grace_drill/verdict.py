@@ -4,9 +4,10 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .causes import Cause, Delay, explain, measured_delay, retire_connections
+from .causes import Cause, Delay, measured_delay, retire_connections
 from .diagnosis import Blame, diagnose
 from .observation import Observation
+from .outages import explain_all, placement, risks, with_outages
 from .tally import TICKS, Tally, tick
 
 Result = Literal["passed", "failed", "inconclusive"]
@@ -49,11 +50,11 @@ def least_rate(replicas: int) -> int:
 
 
 def conclude(observed: Observation) -> Verdict:
-    blames = diagnose(observed)
+    blames = with_outages(observed, diagnose(observed))
     delay = measured_delay(blames)
     slipped = _slipped(observed)
     doubts = [*_doubts(observed), *filter(None, [slipped])]
-    causes = explain(observed, blames, delay)
+    causes = explain_all(observed, blames, delay)
     notes = list(_notes(observed))
     near_misses = list(_near_misses(observed, causes))
     (doubts if observed.plan.strict else notes)[:0] = near_misses
@@ -88,10 +89,13 @@ def _longest_blind_spell(tally: Tally) -> float:
 def _doubts(observed: Observation) -> Iterator[str]:
     if observed.cut_short:
         gone = sum(life.gone is not None for life in observed.old)
+        rolls_on = observed.plan.event == "restart" and not observed.finished
         yield (
             f"The drill stopped early, with {gone} of {len(observed.old)} old Pods gone: "
-            f"{observed.cut_short}." + ("" if observed.finished else " The rollout was not undone.")
+            f"{observed.cut_short}." + " The rollout was not undone." * rolls_on
         )
+    if observed.disruption.unfinished:
+        yield observed.disruption.unfinished
     if abandoned := sum(tally.abandoned for tally in observed.tallies):
         yield f"{abandoned:,} requests were still unanswered when the drill ended."
     if cached := sum(tally.cached for tally in observed.tallies):
@@ -109,6 +113,7 @@ def _near_misses(observed: Observation, causes: list[Cause]) -> Iterator[str]:
         )
     if observed.failed:
         return
+    yield from risks(observed)
     if killed := sum(bool(life.killed) for life in observed.old):
         yield f"Pods that were SIGKILLed, which loses whatever is under way: {killed}."
     if any(not life.setup.waits for life in observed.old):
@@ -125,6 +130,7 @@ def _notes(observed: Observation) -> Iterator[str]:
         yield f"The Pods' times may be late, since the watch broke: {observed.watch_problem}"
     if unknown := sum(life.gone is not None and not life.exit_known for life in observed.old):
         yield f"Pods whose exit status was not seen, and that may have been SIGKILLed: {unknown}."
+    yield from placement(observed)
     if observed.failed:
         return
     for label in observed.plan.labels:

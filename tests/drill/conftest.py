@@ -6,6 +6,8 @@ import pytest
 from drill.servers import FakeApi, kubeconfig, serving
 from k8s_grace_drill.cli import main
 
+STOPS = (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)
+
 
 @pytest.fixture(autouse=True)
 def no_cluster_of_the_user(monkeypatch, tmp_path):
@@ -35,7 +37,7 @@ def drill(capsys):
     """Run the command in this process. Gives its status, output and errors."""
 
     def run(*arguments):
-        handlers = {number: signal.getsignal(number) for number in (signal.SIGINT, signal.SIGTERM)}
+        handlers = {number: signal.getsignal(number) for number in STOPS}
         try:
             status = main([*map(str, arguments)])
         except SystemExit as stop:

@@ -241,8 +241,8 @@ def test_a_workload_that_cannot_roll_gets_no_load(drill, api, app, part, change,
     ("forbidden", "words"),
     [
         (lambda x: x.command == "PATCH", "cannot restart deployment/pay: it is forbidden"),
-        (lambda x: "/pods" in x.path, "cannot list Pods: it is forbidden"),
-        (lambda x: "watch" in x.path, "cannot watch Pods"),
+        (lambda x: "/pods" in x.path, "cannot list pods: it is forbidden"),
+        (lambda x: "watch" in x.path, "cannot watch pods"),
     ],
 )
 def test_a_missing_permission_is_found_before_the_restart(drill, api, app, forbidden, words):

@@ -5,10 +5,12 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor, inf
 
+from k8s_grace_engine.wording import printable
+
 from ..observation import Observation
 from ..pods import Life
 from ..tally import TICKS, Tally, tick
-from .text import counted, printable
+from .text import counted
 
 _WIDTH, _LEFT, _RIGHT = 1000, 220, 10
 _STREAM, _POD, _GAP = 40, 13, 8
@@ -31,14 +33,14 @@ def text(value: str) -> str:
 
 
 def chart(observed: Observation) -> str:
-    axis = _Axis(observed)
+    axis, event = _Axis(observed), observed.plan.event_name
     parts: list[str] = []
     y = 22
     for tally in observed.tallies:
         parts += _stream(axis, tally, y)
         y += _STREAM + _GAP
     old = sorted(observed.old, key=lambda life: inf if life.deleted is None else life.deleted)
-    for lives in old, observed.new:
+    for lives in old, [life for life in observed.lives if life.spared], observed.new:
         y += _GAP // 2
         for life in lives:
             parts += _pod(axis, life, y)
@@ -49,7 +51,7 @@ def chart(observed: Observation) -> str:
             *axis.grid(y + 4),
             *parts,
             f'<path class="restart" d="M{axis.x(observed.restarted):.1f} 4V{y + 4}"/>',
-            f'<text x="{axis.x(observed.restarted) + 4:.1f}" y="13">restart</text>',
+            f'<text x="{axis.x(observed.restarted) + 4:.1f}" y="13">{event}</text>',
             "</svg>",
         ]
     )
@@ -115,7 +117,7 @@ def _stream(axis: _Axis, tally: Tally, y: int) -> Iterator[str]:
 
 
 def _pod(axis: _Axis, life: Life, y: int) -> Iterator[str]:
-    yield _label(f"{life.name} {'old' if life.old else 'new'}", y + 9)
+    yield _label(f"{life.name} {'stays' if life.spared else 'old' if life.old else 'new'}", y + 9)
     deleted = inf if life.deleted is None else life.deleted
     ready = min(inf if life.ready is None else life.ready, deleted)
     edges = [-inf if life.created is None else life.created, ready, deleted, life.stops_serving]

@@ -20,10 +20,14 @@ def render(verdict: Verdict) -> str:
     document = {
         "version": VERSION,
         "result": verdict.result,
+        "event": observed.plan.event,
         "workload": observed.workload,
         "namespace": observed.namespace,
         "context": observed.context,
         "replicas": observed.replicas,
+        "node": observed.disruption.node,
+        "scaled_to": observed.disruption.scaled_to,
+        "restored": observed.disruption.restored,
         "restarted_at": observed.date.isoformat(timespec="milliseconds"),
         "method": observed.plan.method,
         "rate": observed.plan.rate,
@@ -67,6 +71,8 @@ def _pod(life: Life, zero: float) -> dict[str, object]:
     return {
         "name": life.name,
         "old": life.old,
+        "spared": life.spared,
+        "node": life.node or None,
         **{event: _since(zero, getattr(life, event)) for event in events},
         "sigkilled": life.killed,
         "wait_seconds": life.setup.wait,

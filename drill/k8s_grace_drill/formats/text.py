@@ -3,6 +3,8 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
+from k8s_grace_engine.wording import printable
+
 from ..observation import Observation
 from ..verdict import Verdict
 
@@ -10,11 +12,6 @@ COLUMNS = ("URL", "Connections", "Sent", "Failed", "p99 ms", "Kinds")
 NUMERIC = (2, 3, 4)
 _WIDTH = 100
 _NAMED_PODS = 8
-
-
-def printable(text: str) -> str:
-    """What came from outside, with nothing left in it that a terminal would obey."""
-    return "".join(x if x.isprintable() else x.encode("unicode_escape").decode() for x in text)
 
 
 def counted(kinds: Mapping[str, int]) -> str:
@@ -44,20 +41,31 @@ def facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     held = "held" if verdict.rate_held else "NOT held"
     each = " to each URL" if len(plan.labels) > 1 else ""
     yield "load", f"{plan.method}, {plan.rate:g} requests/s{each} ({held}), no retries"
-    if observed.finished is None:
-        yield "rollout", "not finished"
-    else:
-        seconds = observed.finished - observed.restarted
-        yield (
-            "rollout",
-            f"{len(observed.old)} Pod{'s' * (len(observed.old) != 1)} replaced in {seconds:.1f} s",
-        )
+    yield _event(observed)
     killed = [f"{life.name} ({', '.join(life.killed)})" for life in observed.lives if life.killed]
     more = f" and {len(killed) - _NAMED_PODS} more" if len(killed) > _NAMED_PODS else ""
     yield "SIGKILL", ", ".join(killed[:_NAMED_PODS]) + more if killed else "none seen"
     if delay := verdict.delay:
         lag = f"routes outlived a Pod's deletion by {delay.measured:.1f} s"
         yield "delay", f"{lag}; use {delay.suggested} s or more"
+
+
+def _event(observed: Observation) -> tuple[str, str]:
+    disruption, count = observed.disruption, len(observed.old)
+    label, what = "rollout", f"{count} Pod{'s' * (count != 1)} replaced"
+    if disruption.node:
+        label, what = (
+            "eviction",
+            f"{count} of {observed.replicas} Pods, on {disruption.node}, replaced",
+        )
+    elif disruption.scaled_to:
+        label, what = (
+            "scaling",
+            f"from {observed.replicas} replicas to {disruption.scaled_to} and back",
+        )
+    if observed.finished is None:
+        return label, "not finished" + "; the replica count is restored" * bool(disruption.restored)
+    return label, f"{what} in {observed.finished - observed.restarted:.1f} s"
 
 
 def render(verdict: Verdict) -> str:
