@@ -10,7 +10,7 @@ from .fields import Fault, is_placeholder
 from .ignoring import ALL, IGNORE, rule_names
 from .pods import MIRROR
 from .runtimes import AGENT, is_agent_key
-from .settings import ANNOTATED, PREFIX, SPELLINGS, Settings, for_namespace
+from .settings import ANNOTATED, PREFIX, SPELLINGS
 from .spelling import shown, unknown
 from .traffic import INJECT
 
@@ -21,9 +21,10 @@ _KNOWN = {*_OF_PODS, IGNORE, STATUS}
 _MOST_OF_A_NAMESPACE = 10
 
 
-def namespace_mistakes(settings: Settings, annotations: Mapping[str, str]) -> list[tuple[str, str]]:
+def namespace_mistakes(
+    annotations: Mapping[str, str], refused: Mapping[str, str]
+) -> list[tuple[str, str]]:
     """For each of our annotations on a Namespace that is not applied: why, and what to do."""
-    _, refused = for_namespace(settings, annotations)
     mistakes = [
         (why, "correct it; until then the operator's setting applies")
         for key, why in refused.items()

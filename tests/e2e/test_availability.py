@@ -157,7 +157,9 @@ def test_no_pod_is_missed_during_a_renewal_and_a_ca_rotation(cluster, namespace)
     assert [status["restartCount"] for status in restarts] == [0, 0]
 
 
-def test_certificates_from_a_secret_of_the_operators_need_no_rights(cluster, namespace, tmp_path):
+def test_certificates_from_a_secret_of_the_operators_need_no_more_rights(
+    cluster, namespace, tmp_path
+):
     issue_into(tmp_path, [f"k8s-grace.{NAMESPACE}.svc"])
     pair = ["--cert", tmp_path / "tls.crt", "--key", tmp_path / "tls.key"]
     cluster.helm("uninstall", "k8s-grace", "--namespace", NAMESPACE)
@@ -166,4 +168,5 @@ def test_certificates_from_a_secret_of_the_operators_need_no_rights(cluster, nam
     install(cluster, "certificates.source=secret", "certificates.secretName=mine", bundle)
     assert create(cluster, namespace) == 10
     ours = ["--selector", "app.kubernetes.io/name=k8s-grace", "--all-namespaces"]
-    assert cluster.get("rolebindings,clusterrolebindings", *ours)["items"] == []
+    (role,) = cluster.get("roles,clusterroles", *ours)["items"]
+    assert [rule["resources"] for rule in role["rules"]] == [["namespaces"]]

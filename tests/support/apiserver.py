@@ -1,6 +1,8 @@
 """A real etcd and kube-apiserver on loopback."""
 
 import os
+import select
+import signal
 import ssl
 import subprocess
 import tempfile
@@ -11,7 +13,7 @@ import httpx
 import yaml
 
 from . import ROOT
-from .programs import conda_bin, unavailable
+from .programs import conda_bin, unavailable, wait_for
 
 CURRENT = "1.34.3"
 WITHOUT_NATIVE_SLEEP = "1.29.4"
@@ -31,6 +33,7 @@ def binaries(version):
 
 class ApiServer:
     def __init__(self, state, programs):
+        self._state = state
         self.kubeconfig = state / "kubeconfig"
         self.ca = state / "pki/ca.crt"
         self._kubectl = [programs / "kubectl", "--kubeconfig", self.kubeconfig]
@@ -57,6 +60,51 @@ class ApiServer:
         (directory / "ca.crt").write_bytes(self.ca.read_bytes())
         url = self.http.base_url
         return {"KUBERNETES_SERVICE_HOST": url.host, "KUBERNETES_SERVICE_PORT": str(url.port)}
+
+    def kubeconfig_for(self, path, namespace, account):
+        """Write one that has only a service account's rights."""
+        request = f"/api/v1/namespaces/{namespace}/serviceaccounts/{account}/token"
+        token = self.http.post(request, json={}).raise_for_status().json()["status"]["token"]
+        config = yaml.safe_load(self.kubeconfig.read_text())
+        config["users"][0]["user"] = {"token": token}
+        path.write_text(yaml.safe_dump(config))
+        return path
+
+    def _process(self):
+        pid = int((self._state / "pid/kube-apiserver").read_text().split()[0])
+        return pid, Path(f"/proc/{pid}/cmdline").read_text().split("\0")[:-1]
+
+    def restart(self):
+        """Kill the API server and start it again, on the same port and the same etcd."""
+        pid, command = self._process()
+        program = os.readlink(f"/proc/{pid}/exe")
+        ended = os.pidfd_open(pid)
+        signal.pidfd_send_signal(ended, signal.SIGKILL)
+        select.select([ended], [], [])
+        os.close(ended)
+        with (self._state / "log/kube-apiserver.log").open("ab") as log:
+            self._restarted = process = subprocess.Popen(
+                command, executable=program, env={}, stdout=log, stderr=log
+            )
+        started = Path(f"/proc/{process.pid}/stat").read_text().rpartition(") ")[2].split()[19]
+        (self._state / "pid/kube-apiserver").write_text(f"{process.pid} {started}\n")  # for `down`
+
+        def is_ready():
+            assert process.poll() is None
+            try:
+                return self.http.get("/readyz").is_success
+            except httpx.TransportError:
+                return False
+
+        wait_for(is_ready, "the API server", seconds=90)
+
+    def forget_history(self):
+        """Compact etcd, after which every earlier resourceVersion has expired."""
+        command = self._process()[1]
+        etcd = command[command.index("--etcd-servers") + 1]
+        now = self.http.get("/api/v1/namespaces?limit=1").json()["metadata"]["resourceVersion"]
+        compaction = {"revision": now, "physical": True}
+        httpx.post(f"{etcd}/v3/kv/compaction", json=compaction, trust_env=False).raise_for_status()
 
     def create_namespace(self, name, labels=None):
         namespace = {"metadata": {"name": name, "labels": labels or {}}}

@@ -78,11 +78,11 @@ class Namespaces:
         annotations = dig_texts(namespace, "metadata", "annotations")
         if not any(key.startswith(PREFIX) for key in annotations):
             return name, NONE
-        own, _ = for_namespace(self._flags, annotations)
+        own, refused = for_namespace(self._flags, annotations)
         values = {
             x: getattr(own, x) for x in ANNOTATED if getattr(own, x) != getattr(self._flags, x)
         }
-        mistakes = namespace_mistakes(self._flags, annotations)
+        mistakes = namespace_mistakes(annotations, refused)
         return name, Overrides(values, tuple(f"{what}; {advice}" for what, advice in mistakes))
 
     def _replace(self, listing: list[tuple[str, Overrides]]) -> None:

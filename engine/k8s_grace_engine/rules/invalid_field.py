@@ -4,7 +4,8 @@
 
 `kubectl apply` refuses such a field. With validation off, as in many pipelines, the API server
 drops it without a word, and the default applies. The rule also covers a probe or hook that
-names a port which its container lacks, and `k8s-grace/` annotations that have no effect.
+names a port which its container lacks, and `k8s-grace/` annotations that have no effect. Such
+an annotation on a Namespace is a warning on each workload in it.
 
 ## Bad
 
@@ -25,7 +26,7 @@ containers:
 
 from collections.abc import Collection, Iterator
 
-from ..annotations import annotation_faults
+from ..annotations import annotation_faults, namespace_mistakes
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
 
@@ -35,3 +36,12 @@ def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
     faults |= {fault.path: fault for fault in subject.workload.faults}
     for fault in faults.values():
         yield Finding(fault.message, Pointer(fault.path, ""), fault.help, fault.container)
+    if namespace := subject.inventory.namespace_of(subject.workload):
+        for mistake, advice in namespace_mistakes(namespace.data, subject.namespace_refused):
+            yield Finding(
+                f"Namespace {namespace.reference.name}: {mistake}",
+                Pointer(("metadata", "namespace"), ""),
+                advice,
+                severity="warning",
+                rests_on=(namespace.reference,),
+            )
