@@ -114,6 +114,7 @@ def as_injected(workload: Workload, settings: Settings) -> Workload:
     return workload._replace(
         pod=hooked(pod.with_hooks(added).with_variables(budget.variables), budget.agents)._replace(
             grace=budget.grace,
+            injected=True,
             grace_is_set=pod.grace_is_set or budget.grace != pod.grace,
         )
     )

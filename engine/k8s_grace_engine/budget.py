@@ -155,8 +155,8 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
         waited = item.hook.min_seconds if item.hook else slept.get(item.path, 0)
         needs.append(declared_grace(item, pod, settings, waited))
     if traffic.reason == QUEUE_WORKER and settings.delay > 0 and can_sleep(pod, settings):
-        # The last jobs still need the network: its proxies stay for as long as the Pod may.
-        stay = min(max(needs), limit) - settings.margin
+        # The last jobs need the network. A sleep cannot end when they do, so it is a companion's.
+        stay = min(settings.delay + settings.drain, max(needs) - settings.margin)
         proxies = [x for x in hookless if x.name in settings.proxies and x.path not in spared]
         sleeps = [Sleep(x, stay) for x in proxies if stay > 0 and x.path not in traffic.app_paths]
     return Budget(tuple(sleeps), min(max(needs), LARGEST_GRACE), tuple(left_out))

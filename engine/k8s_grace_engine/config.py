@@ -15,10 +15,13 @@ LINTER_KEYS = frozenset(
         "charts",
         "exclude",
         "fail-on",
+        "helm-flags",
         "ignore",
+        "kustomize-flags",
         "overrides",
         "select",
         "severity",
+        "strict",
     }
 )
 

@@ -2,13 +2,13 @@
 
 import re
 from functools import lru_cache
-from itertools import pairwise
+from itertools import dropwhile, pairwise
 from typing import Literal
 
 from .ports import is_side_port, words_in
 from .workload import Container
 
-# "server" shows that it listens for callers, and "" nothing at all. The others answer no request.
+# "server": it declares no port, and yet it listens for callers. "": nothing shows.
 Duty = Literal["", "server", "worker", "controller", "idle", "load", "exporter", "agent", "helper"]
 
 _LONGEST_LINE = 4096
@@ -43,9 +43,12 @@ _WORKER_PHRASES = {
 }
 _SERVER_WORDS = {"serve", "server", "runserver", "http.server"}
 _PORT_VARIABLES = ("PORT", "SERVER_PORT", "HTTP_PORT", "GRPC_PORT", "LISTEN_PORT")
-_CONTROLLER_ENDINGS = ("controller", "operator", "controllermanager", "provisioner", "scheduler")
+_CONTROLLER_ENDINGS = ("controller", "operator", "controllermanager", "provisioner")
 _EXPORTER_ENDINGS = ("exporter", "metrics")
-_HELPER_ENDINGS = ("rbacproxy", "reloader", "configmapreload", "livenessprobe", "registrar")
+_HELPER_ENDINGS = (
+    *("rbacproxy", "reloader", "configmapreload", "livenessprobe"),
+    *("csiregistrar", "driverregistrar"),
+)
 _AGENT_WORDS = {
     *("agent", "csi", "cni", "calico", "cilium", "flannel", "plugin", "fluentd", "fluent"),
     *("fluentbit", "filebeat", "metricbeat", "promtail", "falco", "cadvisor"),
@@ -62,12 +65,14 @@ def duty_of(container: Container) -> Duty:
         return duty
     if elects_a_leader(container) or "WATCH_NAMESPACE" in container.env:
         return "controller"
-    image = container.image[:256].partition("@")[0].rpartition("/")[2].partition(":")[0]
+    image = container.image_name
     if image in _IDLE_IMAGES and not commands:
         return "idle"
-    if duty := _by_name(container.name[:64], image):
-        return duty
-    return "server" if _listens(container, commands) else ""
+    duty = _by_name(container.name[:64], image)
+    # A name is the weakest sign, and many an app is called a controller or an agent.
+    if duty in ("", "controller", "agent") and not container.ports:
+        return "server" if _listens(container, commands) else duty
+    return duty
 
 
 def _commands(container: Container) -> list[Command]:
@@ -78,16 +83,22 @@ def _commands(container: Container) -> list[Command]:
     if len(line) > _LONGEST_LINE:
         return [["script"]]
     line = re.sub(r"[0-9]?>&[0-9]|(?m:(^| )#.*)|\\\n", " ", line)
+    parts = [part.split() for part in re.split(r"[;&|\n]|\$\(|`", line) if part.strip()]
+    if not container.command and not re.fullmatch(r"[\w/.]+", container.args[0]):
+        return [["entrypoint", *line.split()]]  # they are for the image's own program
     commands = []
-    for part in re.split(r"[;&|\n]|\$\(|`", line):
-        words = [word.strip("'\"()").rpartition("/")[2] for word in part.split()]
-        while words and (words[0] in _WRAPPERS or words[0][:1] in "-" or "=" in words[0]):
-            if not container.command and words[0][:1] == "-" and not commands:
-                return [["entrypoint", *line.split()]]  # flags for the image's own program
-            words.pop(0)
-        commands.append(words)
-    # A shell with nothing to run waits for its terminal.
-    return [command for command in commands if command] or [["read"]]
+    for part in parts:
+        words = [word.strip("'\"()").rpartition("/")[2] for word in part]
+        if command := list(dropwhile(_leads_up, words)):
+            commands.append(command)
+        elif _SHELLS.intersection(words):
+            # Alone, a shell waits for its terminal. After a pipe it runs what it is fed.
+            commands.append(["read" if len(parts) == 1 else "script"])
+    return commands
+
+
+def _leads_up(word: str) -> bool:
+    return word in _WRAPPERS or word[:1] in ("", "-") or "=" in word
 
 
 def _by_commands(container: Container, commands: list[Command]) -> Duty:

@@ -35,7 +35,8 @@ class PlainProxy(NamedTuple):
 def plain_proxy(subject: Assessment) -> PlainProxy | None:
     """Only on evidence: current releases inject a native sidecar, which outlives the app."""
     pod, namespace = subject.pod, subject.inventory.namespace_of(subject.workload)
-    if not (pod.mesh or namespace):
+    # The webhook is called again once the proxy is there, and gives it a sleep.
+    if not (pod.mesh or namespace) or pod.injected:
         return None
     around, version = namespace.data if namespace else {}, subject.settings.kube_version
     proxy = _istio(pod.mesh, around, version) or _linkerd({**around, **pod.mesh}, version)

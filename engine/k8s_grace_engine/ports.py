@@ -11,7 +11,7 @@ _SIDE_WORDS = re.compile(
 )
 _GRPC_PORT = 50051
 # Databases, caches and brokers, which do not answer HTTP: by number, and by a word in a name.
-_STORE_PORTS = {
+STORE_PORTS = {
     *(1433, 1521, 1883, 2181, 3306, 4222, 5432, 5671, 5672, 6379, 6432, 7687, 9042, 9092),
     *(11211, 26257, 26379, 27017, 28015),
 }
@@ -48,9 +48,9 @@ def is_grpc_port(name: str, number: object) -> bool:
     return number == _GRPC_PORT or ("grpc" in name.lower() and "grpc-web" not in name.lower())
 
 
-def is_store(name: str, number: int | None = None) -> bool:
-    """Whether a port, or a program of this name, is a database's or the like."""
-    return number in _STORE_PORTS or not _STORE_WORDS.isdisjoint(words_in(name))
+def names_a_store(name: str) -> bool:
+    """Whether a port or a program of this name is a database's, or the like."""
+    return not _STORE_WORDS.isdisjoint(words_in(name))
 
 
 def scraped_port(annotations: Mapping[str, str]) -> str | None:

@@ -7,12 +7,13 @@ from typing import NamedTuple
 from .duties import Duty, admits, elects_a_leader, ports_for_probes
 from .fields import Path
 from .inventory import Service
-from .ports import is_side_port, words_in
+from .ports import is_side_port
 from .workload import Container, Port, Workload
 
 _FRONT_DOORS = (80, 443)
 _ADMISSION_PORT = 9443  # controller-runtime's
 _EXPORTER_PORTS = range(9100, 10000)  # where Prometheus allots them
+_EXPORTER_IMAGES = ("prom/", "prometheus", "kube-state-metrics")
 _RAY_PORTS = (
     "gcs",
     "gcs-server",
@@ -112,7 +113,7 @@ def _is_watched(
     for_metrics = senders is not None and all(map(_is_for_metrics, senders))
     if duty == "helper":  # such as kube-rbac-proxy, which may also stand before an app
         return for_metrics or not {"controller", "exporter"}.isdisjoint(duties.values())
-    if duty in ("idle", "load") or (workload.kind.startswith("Ray") and port.name in _RAY_PORTS):
+    if duty == "load" or (workload.kind.startswith("Ray") and port.name in _RAY_PORTS):
         return not senders
     if senders and not for_metrics and duty not in ("exporter", "controller"):
         return False
@@ -120,10 +121,10 @@ def _is_watched(
     # An app often has its metrics on its one port, so no single sign is enough.
     scrapes = {workload.pod.scraped, *(service.scraped for service in senders or ())}
     signs = for_metrics + container.probes_metrics + (port.number in ports_for_probes(container))
-    signs += not scrapes.isdisjoint(["", str(port.number), port.name])
+    signs += str(port.number) in scrapes or ("" in scrapes and len(container.ports) <= 1)
     if duty == "exporter":
-        usual = (port.number or 0) in _EXPORTER_PORTS or "prom" in container.image
-        return bool(signs or usual or "statemetrics" in "".join(words_in(container.image)))
+        known = any(part in container.image for part in _EXPORTER_IMAGES)
+        return bool(signs) or known or (port.number or 0) in _EXPORTER_PORTS
     if duty == "controller" and port.number not in (*_FRONT_DOORS, _ADMISSION_PORT):
         if senders and not for_metrics:
             return port.number in ports_for_probes(container)

@@ -34,7 +34,7 @@ def registration_of(app: Container) -> Registration | None:
     if not any(hint in everything for hint in _HINTS):
         return None
     # A registry's own server names its peers in the same way.
-    if re.search(r"(^|/)(nacos|eureka)[\w-]*(:[^/]*)?$", app.image[:256].partition("@")[0]):
+    if re.fullmatch(r"(nacos|eureka)(-?server)?", app.image_name):
         return None
     written = [f"{name}={value[:_LONGEST]}" for name, value in app.env.items()]
     written += [word for word in line.split() if word.startswith("-")]

@@ -39,6 +39,11 @@ class Container(NamedTuple):
     shutdown: Shutdown = UNRECOGNISED
 
     @property
+    def image_name(self) -> str:
+        """With no registry, tag or digest."""
+        return self.image[:512].partition("@")[0].rpartition("/")[2].partition(":")[0]
+
+    @property
     def hook_path(self) -> Path:
         """The field that decides the hook's wait."""
         return (*self.path, "lifecycle", "preStop", *(self.hook.field if self.hook else ()))
@@ -64,6 +69,7 @@ class Pod(NamedTuple):
     has_host_path: bool
     scraped: str | None  # the port that its annotations give Prometheus; "" for any
     mesh: Mapping[str, str]  # its labels and annotations for Istio and Linkerd
+    injected: bool = False  # this is how the webhook will leave it
 
     @property
     def grace_path(self) -> Path:

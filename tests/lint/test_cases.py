@@ -69,6 +69,6 @@ def test_what_the_finding_says(name, field, words):
 def test_every_case_is_tested_here_or_against_the_webhook():
     elsewhere = (ROOT / "tests/webhook/test_mutation.py").read_text()
     untested = [
-        p.stem for p in CASES.iterdir() if p.stem not in EXPECTED and p.stem not in elsewhere
+        p.stem for p in CASES.glob("*.*") if p.stem not in EXPECTED and p.stem not in elsewhere
     ]
     assert untested == []

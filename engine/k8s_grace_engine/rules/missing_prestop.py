@@ -7,7 +7,8 @@ take seconds to hear of it. Requests that they send meanwhile are refused. A sle
 keeps the app serving until they have caught up.
 
 `--fix` writes `delay`, or the longer wait that [its routes](traffic.md#routes) need. It writes
-nothing for a Pod that has opted out, or whose mesh proxy would stop first.
+nothing for a Pod that has opted out, or whose mesh proxy would stop first. A database, cache or
+broker with one replica is not reported: its callers have nowhere else to go.
 
 An app that waits by itself after SIGTERM needs no hook: annotate its Pod template with
 `k8s-grace/self-draining: "true"`.
@@ -43,6 +44,7 @@ from ..fields import is_placeholder
 from ..findings import Finding, Pointer, by_traffic, callers
 from ..lags import Lag, routing_lag
 from ..meshes import plain_proxy
+from ..ports import STORE_PORTS, names_a_store
 from ..workload import Container
 
 _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
@@ -59,7 +61,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
     }
     for app in subject.traffic.apps:
         # A wait of its own that is too short is short-prestop's.
-        if app.hook is not None or app.shutdown.waits:
+        if app.hook is not None or app.shutdown.waits or _is_lone_store(subject, app):
             continue
         lag, shown_by = routing_lag(subject), callers(subject)
         sent = (
@@ -76,6 +78,15 @@ def check(subject: Assessment) -> Iterator[Finding]:
             severity=by_traffic(subject),
             rests_on=lag.rests_on or shown_by,
         )
+
+
+def _is_lone_store(subject: Assessment, app: Container) -> bool:
+    """No other Pod has its data, so its callers have nowhere else to go during a sleep."""
+    return (
+        any(port.number in STORE_PORTS for port in app.ports)
+        and any(map(names_a_store, [app.image_name, *(port.name for port in app.ports)]))
+        and subject.inventory.fewest_replicas(subject.workload) == 1
+    )
 
 
 def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) -> str:

@@ -31,7 +31,7 @@ from collections.abc import Iterator, Sequence
 from ..assessment import Assessment
 from ..findings import Finding, Pointer, by_traffic, callers
 from ..inventory import Service
-from ..ports import is_grpc_port, is_http_port, is_side_port, is_store
+from ..ports import STORE_PORTS, is_grpc_port, is_http_port, is_side_port, names_a_store
 from ..workload import Container, Port
 
 
@@ -63,15 +63,16 @@ def _advice(app: Container, services: Sequence[Service]) -> str:
     sent = {target for name, target in targets if not is_side_port(name)}
     ports = [port for port in app.ports if port.number and not is_side_port(port.name)]
     ports += [Port(name, n) for name, n in targets if isinstance(n, int) and n in sent]
-    program = f"{app.name} {app.image.rpartition('/')[2].partition(':')[0]}"
-    stores = [port for port in ports if is_store(*port)]
+    is_store = names_a_store(app.image_name)
     if not ports:
-        handler = "tcpSocket" if is_store(program) else "httpGet or tcpSocket"
+        handler = "tcpSocket" if is_store else "httpGet or tcpSocket"
         return f"add a readinessProbe: {handler} on the port that it listens on"
-    name, number = port = min(stores or ports, key=lambda port: sent.isdisjoint(port))
+    name, number = port = min(
+        ports, key=lambda x: (sent.isdisjoint(x), x.number not in STORE_PORTS)
+    )
     # The Service may name a port that the container leaves unnamed.
     names = " ".join([name, *(said for said, target in targets[:20] if target in port)])
-    speaks_http = is_http_port(name, number) or not (name or is_store(program))
-    if stores or is_store(names) or is_grpc_port(names, number) or not speaks_http:
-        return f"add a readinessProbe, such as tcpSocket on port {number}"
-    return f"add a readinessProbe, such as httpGet on port {number} with the app's own path"
+    other = is_store or number in STORE_PORTS or names_a_store(names) or is_grpc_port(names, number)
+    if not other and (not name or is_http_port(name, number)):
+        return f"add a readinessProbe, such as httpGet on port {number} with the app's own path"
+    return f"add a readinessProbe, such as tcpSocket on port {number}"

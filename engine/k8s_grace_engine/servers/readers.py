@@ -41,7 +41,9 @@ def _timeout(server: Server, launch: Launch) -> Timeout | None:
     if not (option := server.timeout):
         return None
     seconds = _seconds(_value(option, launch) or "", option.unit)
-    return Timeout(seconds, f"{server.name}'s {option.flags[0]}") if seconds else None
+    written = next((flag for flag in option.flags if _has(launch, flag)), "")
+    name = written or option.variable or option.flags[0]
+    return Timeout(seconds, f"{server.name}'s {name}") if seconds else None
 
 
 def plain(server: Server, launch: Launch) -> Shutdown:
@@ -139,3 +141,53 @@ def traefik(server: Server, launch: Launch) -> Shutdown:
     wait = min(waits, default=0)
     seconds = max(ends, default=wait) - wait
     return Shutdown(server, wait, Timeout(seconds, "Traefik's graceTimeOut") if seconds else None)
+
+
+def uwsgi(server: Server, launch: Launch) -> Shutdown:
+    names = [name for name in launch.variables if name.startswith("UWSGI_")]
+    told = " ".join([*launch.arguments, *names, *map(launch.variables.__getitem__, names)])
+    # Any option may stand in a file, or in a variable whose value is out of sight.
+    hidden = r"(?i)\.(ini|ya?ml|json|xml)\b|(--|UWSGI_)(ini|ya?ml|json|xml|emperor|config)|[$\0]"
+    if not launch.program or "gracefully_kill_them_all" in told or re.search(hidden, told):
+        return plain(server, launch)
+    return Shutdown(server, cuts="uWSGI kills its workers at once on SIGTERM")
+
+
+def envoy(server: Server, launch: Launch) -> Shutdown:
+    return Shutdown(server, cuts="Envoy exits at once on SIGTERM, whatever --drain-time-s says")
+
+
+def pm2(server: Server, launch: Launch) -> Shutdown | None:
+    if launch.program == "pm2" and not _has(launch, "--no-daemon"):
+        return None  # it hands the app to a daemon, and exits
+    assert server.timeout
+    has_file = re.search(r"\.(config\.[cm]?js|json5?|ya?ml)\b|\$", " ".join(launch.arguments))
+    if has_file or not launch.program or _value(server.timeout, launch) is not None:
+        return plain(server, launch)
+    return Shutdown(server, cuts="pm2 kills the app 1.6 s after SIGTERM")
+
+
+def npm(server: Server, launch: Launch) -> Shutdown | None:
+    """pnpm too. bash and BusyBox exec a script's command, so there the signal reaches the app."""
+    if not _runs_a_script(launch):
+        return None
+    shell = Option(("--script-shell",), "NPM_CONFIG_SCRIPT_SHELL")
+    variables = {name.upper(): value for name, value in launch.variables.items()}
+    if _value(shell, launch._replace(variables=variables)) or has_busybox(launch.image):
+        return Shutdown(server)
+    why = f"{launch.program} passes SIGTERM only to the sh that runs its script, and then exits"
+    return Shutdown(server, cuts=why)
+
+
+def yarn(server: Server, launch: Launch) -> Shutdown | None:
+    why = "Yarn 1, which Node's images have, exits on SIGTERM without waiting for the app"
+    return Shutdown(server, cuts=why) if _runs_a_script(launch) else None
+
+
+def has_busybox(image: str) -> bool:
+    return "alpine" in image or "busybox" in image
+
+
+def _runs_a_script(launch: Launch) -> bool:
+    words = [word for word in launch.arguments if not word.startswith("-")]
+    return bool(words) and words[0] not in ("install", "ci", "i", "add", "config", "cache")
