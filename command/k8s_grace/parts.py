@@ -15,6 +15,11 @@ PARTS = {
         "k8s_grace_lint.cli:run",
         "k8s_grace_lint.flags:parser",
     ),
+    "status": Part(
+        "show which running Pods are protected, or watch how they stop",
+        "k8s_grace_status.cli:main",
+        "k8s_grace_status.flags:parser",
+    ),
     "drill": Part(
         "restart a workload under load, and count the requests that fail",
         "k8s_grace_drill.cli:main",

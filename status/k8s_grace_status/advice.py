@@ -1,0 +1,81 @@
+"""The reasons that take more than one Pod's spec: when it was made, by whom, and where it runs."""
+
+from collections.abc import Iterator, Sequence
+
+from k8s_grace_engine.assessment import Assessment
+from k8s_grace_engine.checking import check
+from k8s_grace_engine.rules import DEFAULT_RULES
+from k8s_grace_engine.workload import Workload
+
+from .installation import Installation
+from .owners import Owner
+from .pods import LivePod
+from .protection import Protection, Reason, reason_for
+
+_NO_BUDGET = "missing-disruption-budget"
+# Without a hook a Pod is not protected, which is said in other words.
+_RISKS = DEFAULT_RULES - {"unrendered-template", "missing-prestop"} | {
+    "single-replica",
+    "blocking-disruption-budget",
+    _NO_BUDGET,
+}
+_RESTARTED_BY_KUBECTL = ("Deployment", "StatefulSet", "DaemonSet")
+
+
+def controller_in(owners: Sequence[Owner]) -> Workload | None:
+    """The lowest owner with a Pod template. Above it there may be an operator's resource."""
+    return next((owner.workload for owner in owners if owner.workload), None)
+
+
+def why_it_lacks(
+    pod: LivePod, protection: Protection, owners: Sequence[Owner], installation: Installation
+) -> Reason:
+    """For a Pod that a new one would improve on. The message goes on from "3 Pods have"."""
+    registration, restart = installation.registration, _restart(pod, owners)
+    if not registration and not installation.hidden:
+        name, cause, restart = "no-webhook", "", f"install the webhook, then {restart}"
+    elif installation.audit:
+        name, cause = "webhook-auditing", ""
+        restart = f"take the webhook out of audit mode, then {restart}"
+    elif protection.was_injected:
+        name, cause = "old-settings", "injected under other settings"
+    elif not registration:
+        name, cause = "not-injected", "older than the webhook, or missed by it"
+    elif pod.created <= registration.created:
+        name, cause = "older-than-webhook", "older than the webhook"
+    else:
+        name, cause = "missed-by-webhook", "missed while the webhook was away"
+    if installation.ready == 0:
+        restart = f"get the webhook ready, then {restart}"
+    if protection.lacks == "no agent":
+        name = "missing-agent"
+    return Reason(name, f"{protection.lacks}: {restart}" + f" ({cause})" * bool(cause))
+
+
+def _restart(pod: LivePod, owners: Sequence[Owner]) -> str:
+    for owner in owners:
+        _, kind, name = owner.reference
+        group, _ = owner.reference.group_kind
+        on_delete = owner.workload and not owner.workload.rollout
+        if group == "apps" and kind in _RESTARTED_BY_KUBECTL and not on_delete:
+            return f"kubectl rollout restart {kind.lower()}/{name} -n {pod.namespace}"
+        if (group, kind) == ("argoproj.io", "Rollout"):
+            return f"kubectl argo rollouts restart {name} -n {pod.namespace}"
+    return "delete one Pod at a time" if owners else "create the Pod anew"
+
+
+def risks(
+    subject: Assessment, controller: Workload | None, nodes: set[str], told: set[str]
+) -> Iterator[Reason]:
+    """What may cost requests though its Pods are protected, but for the rules that are `told`."""
+    if controller:
+        # The Pod as it runs, under its controller's replicas, strategy and annotations.
+        workload = controller._replace(pod=subject.pod, faults=subject.workload.faults)
+        subject = subject._replace(workload=workload)
+    for finding in check(subject, _RISKS - told):
+        if finding.rule == _NO_BUDGET:
+            if len(nodes) > 1 or "" in nodes:
+                continue
+            message = f"all its Pods are on node {min(nodes)}, and {finding.message}"
+            finding = finding._replace(message=message)
+        yield reason_for(subject, finding)

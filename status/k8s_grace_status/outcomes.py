@@ -1,0 +1,125 @@
+"""How a Pod stopped, as far as the API shows it."""
+
+from collections.abc import Iterable, Iterator
+from typing import NamedTuple
+
+from k8s_grace_engine.fields import Object, dig_text
+from k8s_grace_engine.findings import in_seconds
+
+from .pods import Exit, LivePod, timestamp
+
+OUTCOMES = CLEAN, HOOK_FAILED, KILLED, ERROR, UNKNOWN = (
+    "clean",
+    "hook-failed",
+    "killed",
+    "error",
+    "unknown",
+)
+_SIGKILL = 128 + 9
+_ASKED_TO_STOP = (0, 128 + 15, 128 + 2)  # a JVM or a shell reports SIGTERM, or SIGINT, this way
+# Timestamps are cut to whole seconds, and come from two machines' clocks.
+_SLACK = 2
+
+
+class Stop(NamedTuple):
+    pod: LivePod  # as it was last seen
+    began: float | None  # when it was deleted, if that was seen
+    grace: int = 0  # that the deletion allowed
+    out_of_sight: bool = False  # it went during a break in the watch
+
+
+class HookFailure(NamedTuple):
+    """A FailedPreStopHook event."""
+
+    pod_uid: str
+    container: str
+    at: float
+
+
+class Outcome(NamedTuple):
+    name: str
+    seconds: int | None
+    message: str
+
+
+def read_hook_failure(event: Object) -> HookFailure:
+    path = dig_text(event, "involvedObject", "fieldPath")  # spec.containers{NAME}
+    times = (("series", "lastObservedTime"), ("lastTimestamp",), ("eventTime",))
+    at = next(filter(None, (timestamp(event, *x) for x in times)), None)
+    return HookFailure(
+        dig_text(event, "involvedObject", "uid"),
+        path.partition("{")[2].rstrip("}"),
+        at or timestamp(event, "metadata", "creationTimestamp") or 0,
+    )
+
+
+def outcome_of(stop: Stop, failures: Iterable[HookFailure] | None) -> Outcome:
+    """`failures` are this Pod's, or None if Events cannot be seen."""
+    ends = [x.at for x in stop.pod.exits if x.at]
+    timed = stop.began and ends and len(ends) == len(stop.pod.exits)
+    seconds = round(max(ends) - stop.began) if timed and stop.began else None
+    if seconds is not None:
+        seconds = max(seconds, 0) if seconds >= -_SLACK else None
+
+    facts = [*_hook_failures(stop, failures or ()), *_exits(stop, failures is not None)]
+    # One that was killed has lost requests for certain, whatever else went wrong.
+    facts.sort(key=lambda fact: (KILLED, HOOK_FAILED, ERROR, UNKNOWN).index(fact[0]))
+    if facts and facts[0][0] != UNKNOWN:
+        facts = [fact for fact in facts if fact[0] != UNKNOWN]
+    messages = list(dict.fromkeys(message for _, message in facts))
+    if stop.pod.status_reason:
+        messages.append(f"Kubernetes ended it: {stop.pod.status_reason}")
+    return Outcome(facts[0][0] if facts else CLEAN, seconds, "; ".join(messages))
+
+
+def _hook_failures(stop: Stop, failures: Iterable[HookFailure]) -> Iterator[tuple[str, str]]:
+    """A hook also runs before each restart for a failed probe, and those do not count."""
+    pod = stop.pod
+    began = stop.began
+    if began is None:
+        ends = [x.at for x in pod.exits if x.at] or [pod.deletion.deadline if pod.deletion else 0]
+        began = max(ends) - (pod.workload.pod.grace or 0)
+    for failure in failures:
+        if failure.at >= began - _SLACK:
+            whose = f"the preStop hook of {failure.container}" if failure.container else "a hook"
+            yield HOOK_FAILED, f"{whose} failed"
+
+
+def _exits(stop: Stop, sees_events: bool) -> Iterator[tuple[str, str]]:
+    spec = stop.pod.workload.pod
+    hooks = {item.name: item.hook for item in (*spec.containers, *spec.sidecars)}
+    for end in stop.pod.exits or [Exit("", None)]:
+        name, hook = end.container, hooks.get(end.container)
+        took = end.at - stop.began if end.at and stop.began else None
+        if end.code is None:
+            yield UNKNOWN, _why_no_exit(stop, end)
+        elif took is not None and took < -_SLACK:
+            yield UNKNOWN, f"{name} had ended before the Pod was deleted"
+        elif end.reason == "OOMKilled":
+            yield ERROR, f"{name} ran out of memory"
+        elif end.code == _SIGKILL:
+            yield _sigkill(stop, name, took)
+        elif end.code not in _ASKED_TO_STOP:
+            yield ERROR, f"{name} exited with {end.code}"
+        elif hook and took is not None and took + _SLACK < min(hook.min_seconds, stop.grace):
+            # The kubelet drops Events when there are many, and a dying namespace takes none.
+            wait = in_seconds(hook.min_seconds)
+            yield UNKNOWN, f"{name} ended before its hook's wait of {wait} was over"
+        elif hook and not sees_events and not (hook.only_sleeps and took is not None):
+            yield UNKNOWN, f"only Events would show whether the hook of {name} failed"
+
+
+def _why_no_exit(stop: Stop, end: Exit) -> str:
+    if end.reason:
+        return f"the kubelet lost track of {end.container}"
+    if stop.out_of_sight:
+        return "it went during a break in the watch"
+    return "it was removed before its containers were seen to end"
+
+
+def _sigkill(stop: Stop, name: str, took: float | None) -> tuple[str, str]:
+    if took is None:
+        return UNKNOWN, f"{name} got SIGKILL, and the start of its grace period was not seen"
+    if took + _SLACK < stop.grace:
+        return ERROR, f"{name} got SIGKILL before the end of its grace period"
+    return KILLED, f"{name} got SIGKILL at the end of its grace period of {stop.grace} s"
