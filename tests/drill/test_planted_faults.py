@@ -1,6 +1,8 @@
 """The drill on a real cluster, against workloads that each have one known fault."""
 
 import json
+import os
+import subprocess
 import sys
 import time
 from contextlib import contextmanager
@@ -33,7 +35,9 @@ def deploy(cluster):
     """Start a workload and its Service. Gives the Service's URL."""
     started = []
 
-    def start(name, kind="Deployment", stops="polite", hook=3, grace=30, probe=True, **env):
+    def start(
+        name, kind="Deployment", stops="polite", hook=3, grace=30, probe=True, replicas=2, **env
+    ):
         container = {
             "name": "app",
             "image": IMAGE,
@@ -51,7 +55,7 @@ def deploy(cluster):
         pod = {"containers": [container], "terminationGracePeriodSeconds": grace}
         spec = {"selector": {"matchLabels": labels}}
         spec["template"] = {"metadata": {"labels": labels}, "spec": pod}
-        spec |= {} if kind == "DaemonSet" else {"replicas": 2}
+        spec |= {} if kind == "DaemonSet" else {"replicas": replicas}
         cluster.apply(
             {"apiVersion": "apps/v1", "kind": kind, "metadata": {"name": name}, "spec": spec}
         )
@@ -171,3 +175,83 @@ def test_a_sound_statefulset_passes_a_drill_in_a_pod_with_the_least_rights(clust
 def test_a_daemonset_of_one_pod_has_a_gap(cluster, deploy):
     verdict = drill(cluster, "daemonset/lone", deploy("lone", "DaemonSet", hook=1))
     assert causes(verdict) == ["no-ready-pod"] and verdict["rollout_seconds"]
+
+
+def test_an_app_that_passes_a_rollout_fails_an_eviction_until_it_has_a_budget(cluster, deploy):
+    url = deploy("drained", hook=2, START=3)
+    assert drill(cluster, "deployment/drained", url)["result"] == "passed"
+
+    budget = ["poddisruptionbudget", "drained"]
+    cluster.kubectl("create", *budget, "--selector=app=drained", "--max-unavailable=1")
+    cluster.kubectl("wait", *budget, "--for=jsonpath={.status.disruptionsAllowed}=1")
+    verdict = drill(cluster, "deployment/drained", url, "--event=evict", "--strict")
+    first, second = sorted(pod["deleted"] for pod in verdict["pods"] if pod["old"])
+    assert verdict["result"] == "passed" and second - first > 3
+
+    cluster.kubectl("delete", *budget)
+    verdict = drill(cluster, "deployment/drained", url, "--event=evict")
+    assert causes(verdict)[0] == "missing-disruption-budget"
+    assert any(note.startswith("Every Pod was on node testnode") for note in verdict["notes"])
+
+
+@pytest.mark.parametrize(("replicas", "cause"), [(1, "single-replica"), (2, "single-node")])
+def test_an_outage_under_a_budget_that_keeps_no_pod_is_named(cluster, deploy, replicas, cause):
+    url = deploy(cause, hook=1, replicas=replicas, START=2)
+    cluster.kubectl("create", "pdb", cause, f"--selector=app={cause}", "--max-unavailable=100%")
+    assert causes(drill(cluster, f"deployment/{cause}", url, "--event=evict"))[0] == cause
+
+
+@pytest.mark.parametrize(("stops", "found"), [("polite", []), ("rude", ["keep-alive-cut"])])
+def test_a_scale_down_shows_how_pods_stop_and_ends_at_the_first_count(
+    cluster, deploy, stops, found
+):
+    name = f"halved-{stops}"
+    verdict = drill(cluster, f"deploy/{name}", deploy(name, stops=stops), "--event=scale-down")
+    assert causes(verdict) == found and verdict["restored"]
+    fates = sorted((x["old"], x["spared"], bool(x["gone"])) for x in verdict["pods"])
+    assert fates == [(False, False, False), (True, False, True), (True, True, False)]
+    assert cluster.get(f"deploy/{name}")["status"]["availableReplicas"] == 2
+
+
+@pytest.fixture(scope="module")
+def argo(cluster):
+    if not (given := os.environ.get("K8S_GRACE_TEST_ARGO")):
+        pytest.skip("K8S_GRACE_TEST_ARGO names no directory with rollouts-controller and crds/")
+    for definition in Path(given).glob("crds/*-crd.yaml"):
+        cluster.kubectl("create", "--filename", definition)
+    cluster.kubectl("create", "configmap", "argo-rollouts-config")
+    controller = [Path(given) / "rollouts-controller", "--leader-elect=false"]
+    with cluster.start(*controller, stderr=subprocess.DEVNULL):
+        yield
+
+
+@pytest.mark.parametrize(
+    ("strategy", "replicas", "events", "found"),
+    [
+        ("canary", 2, ["restart", "evict", "scale-down"], []),
+        ("blueGreen", 2, ["restart"], []),
+        ("canary", 1, ["restart"], ["single-replica"]),
+    ],
+)
+def test_a_rollout_of_argos(cluster, deploy, argo, strategy, replicas, events, found):
+    name = f"argo-{strategy.lower()}-{replicas}"
+    url = deploy(name, hook=2, replicas=0, START=2)
+    spec = {"replicas": replicas, "selector": {"matchLabels": {"app": name}}}
+    if strategy == "canary":  # a step that never ends, which a restart must not run
+        spec["strategy"] = {"canary": {"steps": [{"setWeight": 50}, {"pause": {}}]}}
+        spec["template"] = cluster.get(f"deploy/{name}")["spec"]["template"]
+    else:
+        spec["strategy"] = {"blueGreen": {"activeService": name}}
+        spec["workloadRef"] = {"apiVersion": "apps/v1", "kind": "Deployment", "name": name}
+    rollout = {"apiVersion": "argoproj.io/v1alpha1", "kind": "Rollout", "metadata": {"name": name}}
+    cluster.apply({**rollout, "spec": spec})
+    cluster.kubectl("create", "pdb", name, f"--selector=app={name}", "--max-unavailable=1")
+    cluster.kubectl("wait", f"rollout/{name}", "--for=jsonpath={.status.phase}=Healthy")
+    time.sleep(1.5)  # for kube-proxy
+    for event in events:
+        verdict = drill(cluster, f"rollout/{name}", url, f"--event={event}")
+        assert causes(verdict)[:1] == found
+        stopped = [pod for pod in verdict["pods"] if pod["old"] and pod["gone"]]
+        started = [pod for pod in verdict["pods"] if not pod["old"] and pod["ready"]]
+        assert len(stopped) == len(started) == (1 if event == "scale-down" else replicas)
+    cluster.kubectl("delete", f"rollout/{name}", "--wait=false")
