@@ -20,7 +20,7 @@ test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 matrix: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 2 -m matrix tests/agents
+	$(BIN)/pytest --quiet --numprocesses 2 -m matrix tests/agents tests/servers
 
 check: check-python check-agents
 
@@ -43,6 +43,8 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/python -c 'from k8s_grace_lint.manual import page; print(page(), end="")' > docs/rules.md
+	sed -i '/^| Server |/,$$d' docs/servers.md
+	$(BIN)/python -c 'from k8s_grace_lint.manual import servers_table as t; print(t(), end="")' >> docs/servers.md
 
 version:
 	sed -i -E 's/^(version|appVersion): .*/\1: $(VERSION)/' \

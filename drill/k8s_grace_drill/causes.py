@@ -37,12 +37,23 @@ def retire_connections(setup: Setup) -> str:
             f"The Pods have the {setup.agent} agent, which should have retired them: see the lines "
             'that begin "k8s-grace:" in the log of a Pod as it stops.'
         )
-    return (
-        'The server must answer with "Connection: close" before it stops, which a sleep cannot '
-        "make it do. With the webhook, annotate the Pods k8s-grace/agent: java, node or python. "
+    advice = (
+        "With the webhook, annotate the Pods k8s-grace/agent: java, node or python. "
         "Or wrap an ASGI app in k8s_grace_drain.Drain, or keep nginx's keepalive_time below the "
         "delay."
     )
+    if setup.server and setup.server.retiring:
+        advice = f"For {setup.server.name}: {setup.server.retiring}."
+    return (
+        'The server must answer with "Connection: close" before it stops, which a sleep cannot '
+        f"make it do. {advice}"
+    )
+
+
+def _finish_requests(setup: Setup) -> str:
+    server = setup.server
+    advice = f" For {server.name}: {server.finishing}." if server and server.finish else ""
+    return f"On SIGTERM the app must finish what it has begun.{advice}"
 
 
 def measured_delay(blames: list[Blame]) -> Delay | None:
@@ -95,6 +106,11 @@ def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) 
     waited = f"{setup.wait:g} s" if setup.wait_is_known else "as long as their hook runs"
     if setup.agent:
         hook = f'Set the Pod annotation k8s-grace/delay: "{seconds}".'
+    if setup.stays_in:
+        hook = (
+            f"Callers find the Pods in {setup.stays_in}, which no sleep leaves. Leave it in the "
+            "hook, and then wait; for Spring Cloud, annotate the Pods k8s-grace/agent: java."
+        )
     if setup.self_draining:
         hook = (
             f"Set K8S_GRACE_DELAY={seconds}, and terminationGracePeriodSeconds to "
@@ -157,7 +173,7 @@ def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) 
         "in-flight-cut": (
             "Requests that had already reached a Pod, or a proxy's open connection to it, were "
             "lost when it stopped.",
-            f"On SIGTERM the app must finish what it has begun. {retire_connections(setup)}",
+            f"{_finish_requests(setup)} {retire_connections(setup)}",
         ),
         "sidecar-stops-first": (
             f"The app gave errors after container {setup.hasty_companion}, which has no hook, "

@@ -5,9 +5,11 @@ from dataclasses import dataclass, field
 from math import inf
 
 from k8s_grace_engine.assessment import assess
-from k8s_grace_engine.budget import is_self_draining, serving_time
+from k8s_grace_engine.budget import is_self_draining
 from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.registries import registration_of
+from k8s_grace_engine.servers import Server
 from k8s_grace_engine.settings import Settings
 from k8s_grace_engine.workload import DEFAULT_GRACE
 
@@ -31,6 +33,8 @@ class Setup:
     probe_fails_within: float = inf  # of its port being closed
     hook_problem: str = ""
     hasty_companion: str = ""  # a container that gets SIGTERM while the app still serves
+    server: Server | None = None
+    stays_in: str = ""  # a registry that it does not leave before it stops
 
     @property
     def waits(self) -> bool:
@@ -43,11 +47,9 @@ def read_setup(pod: Object) -> Setup:
     subject = assess(workload, Settings())
     spec, apps = subject.pod, subject.traffic.apps
     # The first app container to stop takes its port with it.
-    waits = [
-        serving_time(x, spec, subject.settings, x.hook.min_seconds if x.hook else 0) for x in apps
-    ]
-    wait = min(waits)
-    hook = apps[waits.index(wait)].hook
+    app = min(apps, key=subject.certain_wait)
+    wait, hook = subject.certain_wait(app), app.hook
+    registration = registration_of(app) if hook is None or hook.only_sleeps else None
     problem = hook.problem if hook else ""
     if hook and hook.stops_before_waiting:
         wait, problem = 0, "it stops the server before it waits"
@@ -63,6 +65,8 @@ def read_setup(pod: Object) -> Setup:
         probe_fails_within=min(_probe_fails_within(dig(pod, *x.path)) for x in apps),
         hook_problem=problem,
         hasty_companion=hasty[0] if hasty and wait else "",
+        server=app.shutdown.server,
+        stays_in=registration.registry if registration else "",
     )
 
 

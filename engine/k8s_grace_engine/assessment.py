@@ -6,7 +6,15 @@ from typing import NamedTuple
 
 from .agents.budget import hooked, plan_with_agents
 from .agents.choice import Refusal, choose
-from .budget import Budget, grace_limit, is_self_draining, needed_grace, plan, planned_variables
+from .budget import (
+    Budget,
+    grace_limit,
+    is_self_draining,
+    needed_grace,
+    plan,
+    planned_variables,
+    serving_time,
+)
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
 from .settings import Settings, for_namespace, for_pod
@@ -37,6 +45,11 @@ class Assessment(NamedTuple):
 
     def needed_grace(self, container: Container, hook_seconds: float) -> int:
         return needed_grace(container, self.pod, self.traffic, self.settings, hook_seconds)
+
+    def certain_wait(self, app: Container) -> float:
+        """From its Pod's deletion, the app goes on serving for at least this long."""
+        hook_seconds = app.hook.min_seconds if app.hook else 0
+        return serving_time(app, self.pod, self.settings, hook_seconds)
 
     def may_have_grace(self, seconds: int) -> bool:
         return seconds <= grace_limit(self.pod, self.settings)

@@ -13,7 +13,7 @@ from .layouts import (
     lacks_image,
     plain_workload,
 )
-from .pods import read_pod
+from .pods import OF_CONTROLLERS, read_pod
 from .workload import GRACE, Workload
 
 # Their objects describe or match Pod specs, and run none.
@@ -69,6 +69,7 @@ def _custom(document: Object, spec: Object, path: Path) -> Workload:
         family = "batch"
     elif dig(controller, "replicas") is not None or dig(controller, "selector"):
         family = "deployment"
-    fields.faults = [fault for fault in fields.faults if not fault.dangling]
+    # Where an operator keeps its replicas and its strategy is its own affair.
+    fields.faults = [x for x in fields.faults if not x.dangling and x.meant not in OF_CONTROLLERS]
     partial = not is_pod_spec or fields.incomplete or lacks_image(pod)
     return plain_workload(document, pod, family, partial, fields)

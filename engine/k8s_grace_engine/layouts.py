@@ -14,7 +14,7 @@ from .fields import (
     shape,
     whole,
 )
-from .pods import OF_PODS, our_annotations, read_pod
+from .pods import OF_CONTROLLERS, OF_PODS, our_annotations, read_pod
 from .spelling import shown
 from .workload import Owner, Pod, Rollout, Workload, share_of
 
@@ -66,7 +66,9 @@ BUILT_IN_GROUPS = frozenset({"", "apps", "batch", "extensions"})
 
 _OF_CONTAINERS = {"lifecycle": "a container, beside its image"}
 _IN_SPEC = {"containers": "spec.template.spec"}
-_OBJECT = shape("the object", "spec metadata", "apiVersion kind status template", **OF_PODS)
+_OBJECT = shape(
+    "the object", "spec metadata", "apiVersion kind status template", **OF_PODS | OF_CONTROLLERS
+)
 _CUSTOM_SPEC = shape("its spec", "template replicas strategy", "selector", **OF_PODS)
 _SPEC = shape(
     "its spec",
@@ -74,7 +76,9 @@ _SPEC = shape(
     "selector minReadySeconds revisionHistoryLimit progressDeadlineSeconds serviceName",
     **OF_PODS | _OF_CONTAINERS | _IN_SPEC | {"spec": "under template, by indenting it"},
 )
-_TEMPLATE = shape("a Pod template", "spec metadata", **OF_PODS | _OF_CONTAINERS | _IN_SPEC)
+_TEMPLATE = shape(
+    "a Pod template", "spec metadata", **OF_PODS | OF_CONTROLLERS | _OF_CONTAINERS | _IN_SPEC
+)
 _BY_KEY = {"template": _TEMPLATE, "jobTemplate": _TEMPLATE._replace(name="a Job template")}
 
 

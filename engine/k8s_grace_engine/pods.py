@@ -36,6 +36,10 @@ _IN_POD = "the Pod spec, beside containers"
 _IN_CONTAINER = "a container, beside its image"
 _IN_LIFECYCLE = "a container's lifecycle"
 OF_PODS = {GRACE: _IN_POD, "readinessProbe": _IN_CONTAINER, "preStop": _IN_LIFECYCLE}
+OF_CONTROLLERS = dict.fromkeys(
+    ("strategy", "updateStrategy", "replicas", "minReadySeconds"),
+    "the workload's spec, beside template",
+)
 _SPEC = shape(
     "a Pod spec",
     f"containers initContainers {GRACE} restartPolicy readinessGates",
@@ -48,6 +52,7 @@ _SPEC = shape(
     readinessProbe=_IN_CONTAINER,
     ports=_IN_CONTAINER,
     preStop=_IN_LIFECYCLE,
+    **OF_CONTROLLERS,
 )
 _CONTAINER = shape(
     "a container",
@@ -55,7 +60,7 @@ _CONTAINER = shape(
     "envFrom imagePullPolicy resizePolicy resources restartPolicy securityContext startupProbe "
     "stdin stdinOnce terminationMessagePath terminationMessagePolicy tty volumeDevices "
     "volumeMounts workingDir",
-    **{GRACE: _IN_POD, "preStop": "under lifecycle"},
+    **{GRACE: _IN_POD, "preStop": "under lifecycle"} | OF_CONTROLLERS,
 )
 _LIFECYCLE = shape(
     "lifecycle",

@@ -3,10 +3,8 @@
 from typing import NamedTuple
 
 from .assessment import Assessment
-from .budget import serving_time
 from .findings import Finding
 from .rules import RULES
-from .workload import Container
 
 # An annotation that ignores one of these does not make the Pod safe.
 _RULES = (
@@ -24,11 +22,6 @@ class Safety(NamedTuple):
     findings: tuple[Finding, ...] = ()
 
 
-def certain_wait(subject: Assessment, app: Container) -> float:
-    """From its Pod's deletion, the app goes on serving for at least this long."""
-    return serving_time(app, subject.pod, subject.settings, app.hook.min_seconds if app.hook else 0)
-
-
 def safety_as_it_is(subject: Assessment) -> Safety:
     apps, serves = subject.traffic.apps, subject.traffic.level != "none"
     names = {app.name for app in apps}
@@ -42,7 +35,7 @@ def safety_as_it_is(subject: Assessment) -> Safety:
     short = [
         app.hook
         for app in apps
-        if serves and certain_wait(subject, app) < subject.settings.min_delay
+        if serves and subject.certain_wait(app) < subject.settings.min_delay
     ]
     if findings or any(hook is None or hook.min_seconds == hook.max_seconds for hook in short):
         return Safety("not-safe", findings)

@@ -30,6 +30,13 @@ class Traffic(NamedTuple):
     # they are the apps only of a Pod that has no other.
     workers: tuple[Container, ...] = ()
 
+    @property
+    def working(self) -> tuple[Container, ...]:
+        """Those that may have requests or jobs in hand when SIGTERM comes."""
+        if self.level == "none":
+            return self.workers if self.reason == QUEUE_WORKER else ()
+        return (*self.apps, *[item for item in self.workers if item.path not in self.app_paths])
+
 
 def injection_choice(workload: Workload) -> str:
     """ "true", "false" or "", from the Pod's label or annotation. "false" wins."""

@@ -1,6 +1,8 @@
-"""The rules' own docstrings, for --list-rules, --explain and docs/rules.md."""
+"""What the engine says of itself, for --list-rules, --explain and two pages of the manual."""
 
 from k8s_grace_engine.rules import DEFAULT_RULES, RULES, Rule
+from k8s_grace_engine.servers.model import Option, Server
+from k8s_grace_engine.servers.table import SERVERS
 from k8s_grace_engine.settings import SettingError
 from k8s_grace_engine.spelling import unknown
 
@@ -33,6 +35,34 @@ def page() -> str:
         "| Rule | Level | | Reported when |\n|---|---|---|---|\n"
     )
     return introduction + "\n".join(rows) + "\n\n" + "\n\n".join(sections) + "\n"
+
+
+def servers_table() -> str:
+    head = "Server|Known by|On SIGTERM|Waits by itself|Its timeout|To finish its work|Agent|Run"
+    rows = [head.split("|"), ["---"] * 8, *map(_server_row, SERVERS)]
+    return "".join(f"| {' | '.join(row)} |\n" for row in rows)
+
+
+def _server_row(server: Server) -> list[str]:
+    signs = [
+        *(f"`{program}`" for program in server.programs),
+        *(f"image `{image}`" for image in server.images),
+        *["its settings"] * bool(server.signs),
+    ]
+    return [
+        server.name,
+        ", ".join(signs),
+        server.on_sigterm,
+        _spellings(server.wait) or "No",
+        _spellings(server.timeout),
+        server.finish[:1].upper() + server.finish[1:],
+        server.agent and f"`{server.agent}`",
+        server.confirmed,
+    ]
+
+
+def _spellings(option: Option | None) -> str:
+    return ", ".join(f"`{x}`" for x in (*option.flags, option.variable) if x) if option else ""
 
 
 def _traits(rule: Rule) -> str:

@@ -41,10 +41,6 @@ def test_only_the_part_that_is_called_is_imported():
     packages = {line.split()[-1].split(".")[0] for line in done.stderr.splitlines()}
     assert done.returncode == 1
     assert {x[9:] for x in packages if x.startswith("k8s_grace")} == {"", "_lint", "_engine"}
-        "k8s_grace",
-        "k8s_grace_lint",
-        "k8s_grace_engine",
-    }
     assert not packages & {"shtab", "httpx", "fastapi", "cryptography"}
 
 

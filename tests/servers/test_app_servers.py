@@ -109,3 +109,24 @@ def test_php_fpm_needs_sigquit_and_a_timeout(start, nginx, home, number, timeout
     outcome = stop_during(proxy, 2 if finishes else ENDLESS, number, pid=lambda: fpm.pid)
     assert outcome.finished == finishes
     assert row(fpm).server.name == "php-fpm"
+
+
+GRACEFULLY = ["--hook-master-start", "unix_signal:15 gracefully_kill_them_all"]
+
+
+@pytest.mark.parametrize(
+    ("flags", "seconds"),
+    [
+        ([], ENDLESS),
+        (["--die-on-term"], ENDLESS),
+        (GRACEFULLY, 2),
+        ([*GRACEFULLY, "--worker-reload-mercy", "1"], ENDLESS),
+    ],
+)
+def test_uwsgi_finishes_only_with_its_hook(start, port, flags, seconds):
+    command = [need("uwsgi", "uwsgi-plugin-python3"), "--plugin", "python3", "--master"]
+    server = start(*command, "--http-socket", f"127.0.0.1:{port}", "--module", "app:wsgi", *flags)
+    finished, after = stop_during(server, seconds)
+    assert finished == (flags == GRACEFULLY)
+    assert bool(row(server).cuts) == (GRACEFULLY[0] not in flags)
+    assert after >= row(server).needs == ("1" in flags)

@@ -33,7 +33,11 @@ def python(version=None):
 
 
 def node_app(name):
-    """A directory with one of apps/node and its node_modules, built if it has a build script."""
+    return node_project(APPS / "node" / name)
+
+
+def node_project(directory):
+    """A copy of it with its node_modules, built if it has a build script."""
     npm = need("npm")
 
     def build(source, out):
@@ -42,7 +46,7 @@ def node_app(name):
         for words in install, ["run", "build", "--if-present"]:
             subprocess.run([npm, *words], cwd=out, env=os.environ | QUIET_NODE, check=True)
 
-    return cached(f"node-{name}", APPS / "node" / name, build)
+    return cached(f"node-{directory.name}", directory, build)
 
 
 def express_app():

@@ -5,7 +5,8 @@
 `kubectl apply` refuses such a field. With validation off, as in many pipelines, the API server
 drops it without a word, and the default applies. The rule also covers a probe or hook that
 names a port which its container lacks, and `k8s-grace/` annotations that have no effect. Such
-an annotation on a Namespace is a warning on each workload in it.
+an annotation on a Namespace is a warning on each workload in it. A misplaced `strategy`,
+`replicas` or `minReadySeconds` is a warning too.
 
 ## Bad
 
@@ -29,13 +30,20 @@ from collections.abc import Collection, Iterator
 from ..annotations import annotation_faults, namespace_mistakes
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
+from ..pods import OF_CONTROLLERS
 
 
 def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
     faults = {fault.path: fault for fault in annotation_faults(subject, rules)}
     faults |= {fault.path: fault for fault in subject.workload.faults}
     for fault in faults.values():
-        yield Finding(fault.message, Pointer(fault.path, ""), fault.help, fault.container)
+        yield Finding(
+            fault.message,
+            Pointer(fault.path, ""),
+            fault.help,
+            fault.container,
+            severity="warning" if fault.meant in OF_CONTROLLERS else None,
+        )
     if namespace := subject.inventory.namespace_of(subject.workload):
         for mistake, advice in namespace_mistakes(namespace.data, subject.namespace_refused):
             yield Finding(

@@ -38,7 +38,6 @@ from collections.abc import Iterator
 from math import ceil
 
 from ..assessment import Assessment
-from ..budget import serving_time
 from ..findings import Finding, Pointer, in_seconds
 from ..meshes import plain_proxy
 
@@ -46,11 +45,7 @@ from ..meshes import plain_proxy
 def check(subject: Assessment) -> Iterator[Finding]:
     if not (proxy := plain_proxy(subject)):
         return
-    pod, settings = subject.pod, subject.settings
-    waits = {
-        serving_time(app, pod, settings, app.hook.min_seconds if app.hook else 0): app
-        for app in subject.traffic.apps
-    }
+    waits = {subject.certain_wait(app): app for app in subject.traffic.apps}
     if (serves := max(waits)) > proxy.lasts:
         app = waits[serves]
         when = f"after {in_seconds(proxy.lasts)}" if proxy.lasts else "at once"
@@ -58,7 +53,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
             f"{proxy.name} is injected as a plain container ({proxy.shown_by}) and stops {when}, "
             f"while the app goes on serving for {in_seconds(serves)}",
             Pointer(app.hook_path if app.hook else app.path, f"waits {in_seconds(serves)}"),
-            proxy.advice(ceil(serves) + settings.drain),
+            proxy.advice(ceil(serves) + subject.settings.drain),
             app.name,
             rests_on=proxy.rests_on,
         )

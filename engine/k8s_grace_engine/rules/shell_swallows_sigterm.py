@@ -3,7 +3,7 @@
 ## Why
 
 SIGTERM goes to PID 1 alone. A shell there does not pass it on, so the app never begins to drain,
-and is killed with its requests when the grace period ends.
+and is killed with its requests or jobs when the grace period ends.
 
 bash and BusyBox mostly exec a script's last command by themselves; dash, the `sh` of Debian and
 Ubuntu, does not. So where the app comes last, only `sh` is reported: a single command if the
@@ -36,12 +36,16 @@ from ..workload import Container
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
-    if subject.pod.shares_processes or not subject.traffic.served:
+    if subject.pod.shares_processes:
         return
-    for app in subject.traffic.apps:
-        if app.command and is_shell(app.command[0]) and _swallows(app):
+    for app in subject.traffic.working:
+        is_worker = app in subject.traffic.workers
+        if not (app.command and (is_worker or subject.traffic.served)):
+            continue
+        if is_shell(app.command[0]) and _swallows(app):
             yield Finding(
-                "PID 1 is a shell that keeps SIGTERM from the app, which is killed mid-request",
+                "PID 1 is a shell that keeps SIGTERM from the app, which is killed "
+                + ("in the middle of a job" if is_worker else "mid-request"),
                 Pointer((*app.path, "command"), "neither execs nor traps"),
                 "put exec before the command that runs the app",
                 app.name,

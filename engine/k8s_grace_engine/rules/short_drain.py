@@ -3,14 +3,8 @@
 ## Why
 
 After the hook, the app has what remains of the grace period. The rule asks for `drain` (for a
-companion, `margin`), or for the timeout that the app itself declares, if that is longer:
-
-| Server | Read from |
-|---|---|
-| gunicorn | `--graceful-timeout`, also in `GUNICORN_CMD_ARGS` |
-| uvicorn | `--timeout-graceful-shutdown` plus `--timeout-lame-duck`, or their `UVICORN_` variables |
-| Spring Boot | `spring.lifecycle.timeout-per-shutdown-phase`; 30 s with `server.shutdown=graceful` |
-| `Drain` | `K8S_GRACE_DRAIN` |
+companion, `margin`), or for the timeout that [its server's settings](servers.md) declare, if that
+is longer. `K8S_GRACE_DRAIN` replaces `drain`. A queue worker needs only its own timeout.
 
 ## Bad
 
@@ -38,67 +32,71 @@ containers:
 """
 
 from collections.abc import Iterator
-from operator import itemgetter
+from math import ceil
 
 from ..assessment import Assessment
 from ..budget import BUILT_IN, is_self_draining, serving_time
-from ..drain_timeouts import DrainTimeout, declared_timeout
 from ..findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
-from ..settings import PLANNED_DRAIN
+from ..servers import Timeout
+from ..settings import OWN_DRAIN, PLANNED_DRAIN, from_variables
 from ..workload import Container
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
-    pod, settings = subject.pod, subject.settings
+    pod, settings, traffic = subject.pod, subject.settings, subject.traffic
     if pod.grace is None:
         return
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
-    for app in subject.traffic.apps:
-        # With no wait at all, the short grace period is part of what missing-prestop cures.
-        waits = app.hook is not None or is_self_draining(pod)
-        wanted = DrainTimeout(settings.drain if waits else 0, "the drain setting")
-        if is_self_draining(pod) and PLANNED_DRAIN not in app.env:
-            wanted = max(wanted, DrainTimeout(BUILT_IN.drain, "Drain's default"), key=itemgetter(0))
-        if declared := declared_timeout(app):
-            ours = declared.source == "K8S_GRACE_DRAIN"
-            wanted = declared if ours or declared.seconds > wanted.seconds else wanted
+    for app in traffic.working:
+        wanted = _wanted(subject, app)
         hook_seconds = app.hook.longest_known if app.hook else 0
         spent = serving_time(app, pod, settings, hook_seconds)
-        need = subject.needed_grace(app, hook_seconds + planned.get(app.path, 0))
-        need += wanted.seconds - settings.drain
-        yield from _short(subject, app, pod.grace, spent, wanted, need)
-    for companion in subject.traffic.companions:
+        once_fixed = serving_time(app, pod, settings, hook_seconds + planned.get(app.path, 0))
+        yield from _short(subject, app, spent, wanted, ceil(once_fixed) + wanted.seconds)
+    for companion in traffic.companions if traffic.level != "none" else ():
         if companion.hook:
             spent = companion.hook.longest_known
-            wanted = DrainTimeout(settings.margin, "the margin setting")
-            need = subject.needed_grace(companion, spent)
-            yield from _short(subject, companion, pod.grace, spent, wanted, need)
+            wanted = Timeout(settings.margin, "the margin setting")
+            yield from _short(subject, companion, spent, wanted, ceil(spent))
+
+
+def _wanted(subject: Assessment, app: Container) -> Timeout:
+    if (own := from_variables(app.env, [OWN_DRAIN], -1)) >= app.shutdown.needs:
+        return Timeout(own, OWN_DRAIN)
+    declared, self_draining = app.shutdown.timeout, is_self_draining(subject.pod)
+    if app in subject.traffic.workers or (declared and app.shutdown.waits and not app.hook):
+        return declared or Timeout(0, "")
+    # With no wait at all, the short grace period is part of what missing-prestop cures.
+    waits = app.hook is not None or self_draining or app.shutdown.waits
+    wanted = [Timeout(subject.settings.drain if waits else 0, "the drain setting")]
+    if self_draining and PLANNED_DRAIN not in app.env:
+        wanted.append(Timeout(BUILT_IN.drain, "Drain's default"))
+    return max(*wanted, declared or wanted[0], key=lambda timeout: timeout.seconds)
 
 
 def _short(
-    subject: Assessment,
-    container: Container,
-    grace: int,
-    spent: float,
-    wanted: DrainTimeout,
-    need: int,
+    subject: Assessment, container: Container, spent: float, wanted: Timeout, done: int
 ) -> Iterator[Finding]:
-    hook = container.hook
-    if grace - spent >= wanted.seconds:
+    """`done` is when it will have stopped, once it has any sleep that a fix gives it."""
+    hook, grace = container.hook, subject.pod.grace or 0
+    if grace - spent >= wanted.seconds or not wanted.source:
         return
     if hook and (hook.endless or hook.min_seconds >= max(grace, 1)):
         return  # prestop-exceeds-grace
-    left = in_seconds(max(grace - spent, 0))
+    left, need = in_seconds(max(grace - spent, 0)), done + subject.settings.margin
     here = Pointer(container.path, f"needs {wanted.seconds} s")
     if hook:
         here = Pointer(container.hook_path, f"may wait {in_seconds(spent)}" if spent else "")
+    is_worker = container in subject.traffic.workers
+    after = f", after its own wait of {in_seconds(spent)}" if spent and not hook else ""
     yield Finding(
-        f"{grace_phrase(subject)} leaves {left} to finish requests, "
-        f"and {wanted.source} asks for {wanted.seconds} s",
+        f"{grace_phrase(subject)} leaves {left} to finish {'jobs' if is_worker else 'requests'}"
+        f"{after}, and {wanted.source} asks for {wanted.seconds} s",
         here,
         raise_grace(subject, need),
         container.name,
         grace_pointer(subject, f"leaves {left}"),
-        fixable=subject.may_have_grace(need),
+        # A server's own timeout may be all of max-grace, and still gets its margin.
+        fixable=subject.may_have_grace(done if wanted == container.shutdown.timeout else need),
         needs_grace=need,
     )

@@ -6,6 +6,8 @@ Containers stop in parallel, each after its own hook. A mesh proxy or a database
 hook is gone while the app sleeps, and takes the app's requests with it. A native sidecar (an init
 container with `restartPolicy: Always`, from 1.29) is signalled only after the app has exited.
 
+The same holds for an app behind a proxy in its own Pod, as php-fpm is behind nginx.
+
 A metrics exporter or a config reloader is not reported: no request depends on it. Nor is Cloud
 SQL's proxy with a `--min-sigterm-delay` that is long enough.
 
@@ -47,13 +49,11 @@ from ..workload import Container
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
+    if len(subject.traffic.apps) > 1:
+        yield from _behind_a_proxy(subject)
     if not subject.traffic.companions:
         return
-    pod, settings = subject.pod, subject.settings
-    serves, app = max(
-        (serving_time(app, pod, settings, app.hook.min_seconds if app.hook else 0), app.name)
-        for app in subject.traffic.apps
-    )
+    serves, app = max((subject.certain_wait(app), app.name) for app in subject.traffic.apps)
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
     for companion in subject.traffic.companions:
         hook = companion.hook
@@ -66,7 +66,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
             or (hook and hook.kind == "broken")
         ):
             continue
-        sleep = planned.get(companion.path, int(serves) + settings.drain)
+        sleep = planned.get(companion.path, int(serves) + subject.settings.drain)
         when = f"after {in_seconds(stops)}" if stops else "at once"
         yield Finding(
             f"it gets SIGTERM {when}, while {app} goes on serving for {in_seconds(serves)}",
@@ -76,6 +76,32 @@ def check(subject: Assessment) -> Iterator[Finding]:
             companion.name,
             fixable=companion.path in planned,
         )
+
+
+def _behind_a_proxy(subject: Assessment) -> Iterator[Finding]:
+    """An app with no hook at all is missing-prestop's."""
+    pod, settings, traffic = subject.pod, subject.settings, subject.traffic
+    targets = {port.target for service in traffic.services for port in service.ports}
+    proxies = [
+        (subject.certain_wait(app), app.name)
+        for app in traffic.apps
+        if app.shutdown.role == "proxy"
+        if not (targets and app.ports) or any(targets.intersection(port) for port in app.ports)
+    ]
+    serves, proxy = max(proxies, default=(0, ""))
+    for app in traffic.apps:
+        hook = app.hook
+        if not hook or hook.max_seconds is None or hook.kind == "broken":
+            continue
+        stops = serving_time(app, pod, settings, hook.max_seconds)
+        if app.shutdown.role != "proxy" and stops < serves:
+            yield Finding(
+                f"it stops after {in_seconds(stops)}, "
+                f"while {proxy} goes on sending it requests for {in_seconds(serves)}",
+                Pointer(app.hook_path, "stops first"),
+                f"wait at least {in_seconds(serves)} in the hook of {app.name}, as {proxy} does",
+                app.name,
+            )
 
 
 def _lingers(companion: Container) -> int:

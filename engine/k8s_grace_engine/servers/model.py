@@ -44,7 +44,20 @@ class Server(NamedTuple):
     on_sigterm: str = ""
     finish: str = ""  # what to write so that work in flight finishes
     retire: str = ""  # what to write so that kept-alive connections are not cut
-    confirmed: str = ""
+    confirmed: str = ""  # the version that tests/servers stops
+
+    @property
+    def by_agent(self) -> str:
+        return f"with the webhook, annotate it k8s-grace/agent: {self.agent}" if self.agent else ""
+
+    @property
+    def finishing(self) -> str:
+        """The ways to have work in flight finished, as a finding's help."""
+        return "; or, ".join(filter(None, [self.finish.replace("`", ""), self.by_agent]))
+
+    @property
+    def retiring(self) -> str:
+        return self.by_agent or self.retire.replace("`", "")
 
 
 class Shutdown(NamedTuple):

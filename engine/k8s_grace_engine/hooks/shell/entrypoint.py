@@ -8,7 +8,9 @@ from ..effect import OPAQUE, UNKNOWN, TooComplex
 from ..tools import effect_of
 from .syntax import BadSyntax, and_or_list, descendants, parse, statements, text
 
-_TAKE_OVER = frozenset({"exec", "trap", "source", ".", "eval", "builtin", "command"})
+_TAKE_OVER = frozenset({"exec", "trap", "eval", "builtin", "command"})
+# A sourced file may exec the app if it comes last. A trap in it would wait for the app's end.
+_SOURCING = ("source", ".")
 
 
 class Entrypoint(NamedTuple):
@@ -26,6 +28,8 @@ def read_entrypoint(script: str) -> Entrypoint | None:
     names = [text(node) for node in descendants(root) if node.type == "command_name"]
     if _TAKE_OVER.intersection(names) or not any(map(_may_be_the_app, names)):
         return None
+    if names[-1] in _SOURCING:
+        return None
     top = statements(root)
     try:
         pipelines = [pipeline for statement in top for pipeline in and_or_list(statement)]
@@ -39,6 +43,6 @@ def read_entrypoint(script: str) -> Entrypoint | None:
 
 
 def _may_be_the_app(name: str) -> bool:
-    if name in ("set", "wait", "exit", "sleep", "break", "ulimit"):
+    if name in ("set", "wait", "exit", "sleep", "break", "ulimit", *_SOURCING):
         return False
     return effect_of(base_name(name), [UNKNOWN]) is OPAQUE
