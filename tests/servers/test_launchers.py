@@ -41,12 +41,19 @@ def finishes(start, home):
         ("pnpm start", False),
         ("yarn start", False),
         ("pm2-runtime app.js", False),
-        ("pm2-runtime --kill-timeout 15000 app.js", True),
+        ("pm2-runtime --kill-timeout 15000 app.js", False),
+        ("pm2 start --no-daemon --kill-timeout 15000 app.js", True),
     ],
 )
 def test_the_table_knows_which_let_a_request_finish(finishes, command, expected):
     assert finishes(*command.split()) == expected
     assert (not read_shutdown("node:22", command.split(), (), {}).cuts) == expected
+
+
+def test_pm2_waits_for_as_long_as_its_variable_says(finishes):
+    env = {"PM2_KILL_TIMEOUT": "15000"}
+    assert finishes("pm2-runtime", "app.js", **env)
+    assert read_shutdown("", ["pm2-runtime", "app.js"], (), env).needs == 15
 
 
 @pytest.mark.parametrize("program", ["npm", "pnpm"])

@@ -162,7 +162,9 @@ def pm2(server: Server, launch: Launch) -> Shutdown | None:
         return None  # it hands the app to a daemon, and exits
     assert server.timeout
     has_file = re.search(r"\.(config\.[cm]?js|json5?|ya?ml)\b|\$", " ".join(launch.arguments))
-    if has_file or not launch.program or _value(server.timeout, launch) is not None:
+    if launch.program != "pm2":
+        launch = launch._replace(arguments=())  # pm2-runtime takes the flag, and ignores it
+    if has_file or _value(server.timeout, launch) is not None:
         return plain(server, launch)
     return Shutdown(server, cuts="pm2 kills the app 1.6 s after SIGTERM")
 

@@ -5,8 +5,6 @@ from .model import Option, Server
 
 _EXEC_NODE = "start the app itself, as in `command: [node, server.js]`"
 _BY_SH = "Passes it to the `sh` that runs the script. If that is dash, both exit before the app"
-    "Passes it to the `sh` that runs the script. dash then dies without the app, and so does {}"
-)
 _STOP_SIGNAL = "use an image whose `STOPSIGNAL` is {0}, or end the preStop hook with `kill -{0} 1`"
 
 SERVERS = (
@@ -142,7 +140,7 @@ SERVERS = (
         timeout=Option(("--kill-timeout",), "PM2_KILL_TIMEOUT", 0.001),
         agent="node",
         on_sigterm="Sends the app SIGINT, and SIGKILL 1.6 s later",
-        finish="add `--kill-timeout 15000`, and close the server on SIGINT",
+        finish="set `PM2_KILL_TIMEOUT=15000`, and close the server on SIGINT",
         confirmed="7.0",
     ),
     Server(
