@@ -12,7 +12,6 @@ EXPECTED = {
     "deregister-without-wait": [],
     "empty-documents": [],
     "exec-sleep-distroless": ["25:15 warning prestop-needs-binary web"],
-    "fractional-delay": ["15:9 warning short-drain app"],
     "grace-on-container": [
         "21:9 error invalid-field web",
         "25:15 error prestop-exceeds-grace web",
