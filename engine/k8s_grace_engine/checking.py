@@ -1,12 +1,12 @@
-"""Running the rules on a workload, and turning what they find into edits."""
+"""Running the rules on a workload, and working out the cure for what they find."""
 
-from collections.abc import Callable, Collection, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from .assessment import Assessment, as_injected, assess, in_namespace
 from .budget import Budget, plan
-from .edits import Edit, edits_for
 from .fields import Path
 from .findings import Finding, Pointer
+from .hooks.hook import sleep_hook
 from .ignoring import ignored_by_annotation
 from .inventory import EMPTY, Inventory
 from .lags import routing_lag
@@ -69,16 +69,16 @@ def sleep_requests(subject: Assessment) -> list[Finding]:
     ]
 
 
-def mend(
+def remedy(
     subject: Assessment, findings: Iterable[Finding], is_muted: Callable[[Finding], bool]
-) -> list[Edit]:
-    """The edits that cure the fixable ones among `findings`.
+) -> Budget | None:
+    """The budget that cures the fixable ones among `findings`, if there are any.
 
     A container gets no sleep if its entry in `sleep_requests` is muted.
     """
     needs = [finding.needs_grace for finding in findings if finding.fixable]
     if not needs:
-        return []
+        return None
     spared = {
         request.at.path
         for request in sleep_requests(subject)
@@ -86,5 +86,20 @@ def mend(
         or is_muted(request)
     }
     budget = _to_write(subject, spared)
-    budget = budget._replace(grace=max([budget.grace or 0, *needs]))
-    return edits_for(subject.pod, budget, subject.settings.native_sleep)
+    return budget._replace(grace=max([budget.grace or 0, *needs]))
+
+
+def side_effects(
+    subject: Assessment, sleeps: Mapping[str, int], grace: int | None, rules: Collection[str]
+) -> Iterator[Finding]:
+    """The findings that it does not have, and would with these sleeps (by container) and grace."""
+    pod, native = subject.pod, subject.settings.native_sleep
+    hooks = {
+        item.path: sleep_hook(sleeps[item.name], native)
+        for item in pod.containers
+        if item.name in sleeps and item.hook is None
+    }
+    pod = pod.with_hooks(hooks)._replace(grace=max(grace or 0, pod.grace or 0), grace_is_set=True)
+    changed = assess(subject.workload._replace(pod=pod), subject.settings, subject.inventory)
+    before = {(finding.rule, finding.container) for finding in check(subject, rules)}
+    return (x for x in check(changed, rules) if (x.rule, x.container) not in before)

@@ -29,6 +29,7 @@ class Finding(NamedTuple):
     severity: Severity | None = None  # None: the rule's own
     rule: str = ""
     rests_on: tuple[Reference, ...] = ()  # other objects that show it, the most telling first
+    mend_at: Path = ()  # the field to write, if it is not the one that it points at
 
 
 def by_traffic(subject: Assessment) -> Severity | None:

@@ -16,6 +16,8 @@ def check_sets(sets: list[ObjectSet], policy: Policy) -> Checked:
         results=[result for objects in sets for result in _results(objects, policy)],
         unrendered=[finding for objects in sets for finding in objects.unrendered],
         problems=[problem for objects in sets for problem in objects.problems],
+        unchecked=[item for objects in sets for item in objects.unchecked],
+        passed_over=[kind for objects in sets for kind in objects.passed_over],
         files=sum(objects.files for objects in sets),
         skipped=sum(objects.skipped for objects in sets),
     )
@@ -26,7 +28,9 @@ def _results(objects: ObjectSet, policy: Policy) -> Iterator[Result]:
     for located in objects.workloads:
         file = located.source_of().name
         settings = policy.settings_for((file, located.built_by), located.workload)
-        subject = examine(located.workload, settings, inventory, policy.assume_webhook)
+        # All that a chart or an overlay makes is deployed together.
+        near = inventory if located.trace else inventory.seen_from(located.source.path)
+        subject = examine(located.workload, settings, near, policy.assume_webhook)
         reported = not located.trace or (
             (objects.only is None or os.path.realpath(file) in objects.only)
             and not (policy.excluded and policy.excluded(file))

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from typing import Any
 
 from k8s_grace_engine.config import Config, load
@@ -15,6 +16,15 @@ from .policy import FAIL_ON, Override, PathTest, Policy, Render
 
 _GROUPS = {ALL: frozenset(RULES), "default": DEFAULT_RULES}
 _MATCHERS = ("paths", "names", "images")
+# The configuration is part of the repository, so these are flags that run no program. A final =
+# marks one that takes a value.
+_HELM_FLAGS = (
+    "--api-versions= --kube-version= --namespace= --name-template= --set= --set-string= "
+    "--set-json= --set-literal= --include-crds --is-upgrade --no-hooks --skip-schema-validation"
+).split()
+_KUSTOMIZE_FLAGS = (
+    "--load-restrictor= --enable-helm --helm-api-versions= --helm-kube-version=".split()
+)
 
 
 def policy_from(flags: argparse.Namespace) -> Policy:
@@ -35,6 +45,7 @@ def policy_from(flags: argparse.Namespace) -> Policy:
     assume = _typed(
         table.get("assume-webhook", False), bool, f"{origin}: assume-webhook", "a boolean"
     )
+    strict = _typed(table.get("strict", False), bool, f"{origin}: strict", "a boolean")
     overrides = _typed(table.get("overrides", []), list, f"{origin}: overrides", "[[overrides]]")
     charts = _typed(table.get("charts", []), list, f"{origin}: charts", "[[charts]]")
     baseline = baseline and os.path.join(base, baseline)
@@ -52,6 +63,10 @@ def policy_from(flags: argparse.Namespace) -> Policy:
         renders=[_render(item, base, f"{origin}: chart {n}") for n, item in enumerate(charts, 1)],
         helm_values=flags.values or [],
         helm_assignments=flags.set or [],
+        helm_flags=_flags(table.get("helm-flags", []), _HELM_FLAGS, f"{origin}: helm-flags"),
+        kustomize_flags=_flags(
+            table.get("kustomize-flags", []), _KUSTOMIZE_FLAGS, f"{origin}: kustomize-flags"
+        ),
         settings=config.settings,
         assume_webhook=assume if flags.assume_webhook is None else flags.assume_webhook,
         rules=selected - _rules(flags.ignore or [], "--ignore"),
@@ -66,6 +81,7 @@ def policy_from(flags: argparse.Namespace) -> Policy:
         timeline=flags.timeline,
         format=flags.format,
         fail_on=flags.fail_on or fail_on,
+        strict=flags.strict or strict,
     )
 
 
@@ -78,6 +94,23 @@ def _typed(value: Any, kind: type, origin: str, wanted: str) -> Any:
 def _texts(value: object, origin: str) -> list[str]:
     items = [value] if isinstance(value, str) else _typed(value, list, origin, "a list of text")
     return [_typed(item, str, origin, "a list of text") for item in items]
+
+
+def _flags(value: object, allowed: list[str], origin: str) -> list[str]:
+    """Each as one word, whether its value came after =, after a space or as the next item."""
+    flags, items = [], iter(_texts(value, origin))
+    for item in items:
+        name, *rest = re.split(r"[= ]", item.strip(), maxsplit=1)
+        if name in allowed and not rest:
+            flags.append(name)
+        elif f"{name}=" not in allowed:
+            choices = ", ".join(flag.rstrip("=") for flag in allowed)
+            raise SettingError(f"{origin} cannot have {shown(item)}: choose from {choices}")
+        elif (given := rest[0] if rest else next(items, "")) and "\0" not in given:
+            flags.append(f"{name}={given}")
+        else:
+            raise SettingError(f"{origin}: {name} needs a value")
+    return flags
 
 
 def _rules(value: object, origin: str) -> frozenset[str]:

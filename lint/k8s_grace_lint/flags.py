@@ -14,8 +14,8 @@ def parser() -> argparse.ArgumentParser:
         prog="k8s-grace-lint",
         usage="%(prog)s [OPTION]... [PATH | -]...",
         description="Find the Kubernetes workloads that drop requests in a rolling update.",
-        epilog="Exit status: 0 clean, 1 findings at or above --fail-on, 2 bad usage or a manifest "
-        "that cannot be read.",
+        epilog="Exit status: 0 clean, 1 findings at or above --fail-on or a failure of --strict, "
+        "2 bad usage or a manifest that cannot be read.",
         allow_abbrev=False,
         # Left to find the width itself, argparse imports shutil and three compressors.
         formatter_class=partial(argparse.HelpFormatter, width=100, max_help_position=32),
@@ -35,6 +35,7 @@ def parser() -> argparse.ArgumentParser:
     add("--select", action="append", metavar="RULE", help="run only these; also default or all")
     add("--ignore", action="append", metavar="RULE", help="do not run these")
     add("--fail-on", choices=FAIL_ON, metavar="LEVEL", help=f"{', '.join(FAIL_ON)} (error)")
+    add("--strict", action="store_true", default=None, help="fail if anything is unchecked")
     add("--baseline", metavar="FILE", help="report only the findings that are not in FILE")
     add("--write-baseline", metavar="FILE", help="accept today's findings into FILE")
     add("--assume-webhook", action="store_true", default=None, help="drop what injection fixes")

@@ -19,9 +19,17 @@ from .model.source import File
 from .parallel import in_two_phases, processes_for
 from .parsing import parse_files
 from .policy import Policy
-from .relating import Context, Summary, context_of, relate, summarise
-from .rendering import render_inputs
-from .report import merged, report_of, with_nothing_fixable
+from .relating import (
+    Context,
+    Summary,
+    context_of,
+    in_whole_repository,
+    relate,
+    releases_elsewhere,
+    summarise,
+)
+from .rendering import render_charts, render_overlays
+from .report import merged, report_of, strictly, with_nothing_fixable
 from .suppress import suppress, wanted_for_fix
 from .suppress.baseline import Baseline, accept_all, read_baseline
 from .terminal import with_progress
@@ -42,6 +50,7 @@ class _Parsed(NamedTuple):
 class _Outcome(NamedTuple):
     report: Report
     results: list[Result]  # only if they were to be kept
+    context: Context = Context([], (), ())  # the same
     found: Collection[str] = ()  # the files at or under the paths that were given
 
 
@@ -64,7 +73,9 @@ def lint(policy: Policy) -> int:
     if policy.new_baseline:
         report = accept_all(report, policy.new_baseline, policy.paths)
     elif baseline:
-        report = baseline.excusing(report)
+        report = baseline.excusing(report, policy)
+    if policy.strict:
+        report = strictly(report, needs_a_workload=not policy.as_found)
 
     write_report(report, outcome.results, policy)
     return report.exit_status(policy.fail_on)
@@ -72,7 +83,7 @@ def lint(policy: Policy) -> int:
 
 def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcome:
     inputs = find_inputs(policy, stdin)
-    rendered = render_inputs(inputs, policy)
+    rendered = render_overlays(inputs, policy)
 
     # Results point into their files' text, so a run that needs them keeps to one process.
     files = rendered.plain
@@ -81,15 +92,27 @@ def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcom
         _Share(with_progress(files[::count], len(files) // count, "files", count), rendered.sets),
         *(_Share(files[first::count], []) for first in range(1, count)),
     ]
+
+    def between(summaries: list[Summary]) -> Context:
+        context = context_of(summaries, rendered, policy)
+        deployers = [x for objects in rendered.sets for x in objects.deployers]
+        deployers += [x for summary in summaries for x in summary.deployers]
+        elsewhere = releases_elsewhere(summaries, inputs, policy)
+        # These join the first share, which stays in this process.
+        rendered.sets.extend(
+            render_charts(inputs, deployers, context.neighbours, elsewhere, policy)
+        )
+        return context
+
     # A workload's Service may be in any file, so all are parsed before any is checked.
     outcomes = in_two_phases(
         shares,
         first=_parse,
-        between=partial(context_of, rendered=rendered, policy=policy),
+        between=between,
         second=partial(_check, policy=policy, keep_results=keep_results),
     )
     report = merged([outcome.report for outcome in outcomes])
-    return _Outcome(report, outcomes[0].results, inputs.files)
+    return outcomes[0]._replace(report=report, found=inputs.files)
 
 
 def _parse(share: _Share) -> tuple[_Parsed, Summary]:
@@ -101,7 +124,8 @@ def _check(parsed: _Parsed, context: Context, policy: Policy, keep_results: bool
     plain = relate(parsed.manifests, context)
     checked = check_sets([plain, *parsed.rendered], policy)
     checked = suppress(checked, policy)
-    return _Outcome(report_of(checked), checked.results if keep_results else [])
+    report = report_of(checked, policy.rules)
+    return _Outcome(report, checked.results, context) if keep_results else _Outcome(report, [])
 
 
 def _fix(
@@ -110,8 +134,11 @@ def _fix(
     """Whether anything was changed, and standard input as it now is."""
     from .fixing import apply_fixes, plan_fixes, show_diff, show_fixed  # slow to load
 
-    wanted = wanted_for_fix(outcome.results, policy, baseline)
-    fixes = plan_fixes(wanted, editable=outcome.found if policy.with_repository else None)
+    wider = in_whole_repository(outcome.results, outcome.context, outcome.found, policy)
+    wanted = wanted_for_fix([*outcome.results, *wider], policy, baseline)
+    fixes = plan_fixes(
+        wanted, policy.rules, editable=outcome.found if policy.with_repository else None
+    )
     applied = apply_fixes(fixes, stdin, write=policy.fix == "write")
     if policy.fix == "diff":
         show_diff(applied)

@@ -53,10 +53,12 @@ class Policy(NamedTuple):
     excluded: PathTest | None
     as_found: bool
     with_repository: bool
-    # How to render charts.
+    # How to render.
     renders: list[Render]
     helm_values: list[str]  # files
     helm_assignments: list[str]
+    helm_flags: list[str]
+    kustomize_flags: list[str]
     # What to look for.
     settings: Settings
     assume_webhook: bool
@@ -70,6 +72,7 @@ class Policy(NamedTuple):
     timeline: bool
     format: str
     fail_on: str
+    strict: bool
 
     def settings_for(self, files: Sequence[str], workload: Workload) -> Settings:
         """`files` are those that a path may match: the object's, and its overlay's."""

@@ -1,28 +1,32 @@
 """Report: each finding once, at its line, in the order of files and lines."""
 
-from collections import defaultdict
-from collections.abc import Iterator
+from collections import Counter, defaultdict
+from collections.abc import Collection, Iterator
 
 from k8s_grace_engine.findings import SEVERITIES
 
+from .mending import mending_of
 from .model.objects import FileFinding
-from .model.origins import by_origin, obstacle_to_fixing
+from .model.origins import by_origin
 from .model.report import Diagnostic, Report, WorkloadSummary, diagnostic_of
 from .model.results import Checked, Result
 
+_RELEASES_NAMED = 10
 
-def report_of(checked: Checked) -> Report:
-    diagnostics = [
-        diagnostic_of(result.located, finding)
-        for result in checked.results
-        if not result.located.trace
-        for finding in result.findings
-    ]
+
+def report_of(checked: Checked, rules: Collection[str]) -> Report:
+    diagnostics: list[Diagnostic] = []
+    for result in (result for result in checked.results if not result.located.trace):
+        made = [diagnostic_of(result.located, finding) for finding in result.findings]
+        # A native sleep in a Pod's only container harms nothing, and most Pods are such.
+        is_plain = len(result.subject.pod.containers) == 1 and result.subject.settings.native_sleep
+        diagnostics += made if is_plain else _promising(made, [result], rules)
     for builds in by_origin(result for result in checked.results if result.located.trace):
-        diagnostics += _once_each(builds)
+        diagnostics += _promising(list(_once_each(builds)), builds, rules)
     diagnostics += map(_about_file, [*checked.unrendered, *checked.bad_comments])
     workloads = [_summary(result) for result in checked.results if result.reported]
-    return Report(diagnostics, workloads, checked.problems, checked.files, checked.skipped)
+    counts = checked.files, checked.skipped, checked.unchecked, Counter(checked.passed_over)
+    return Report(diagnostics, workloads, checked.problems, *counts)
 
 
 def merged(reports: list[Report]) -> Report:
@@ -35,11 +39,30 @@ def merged(reports: list[Report]) -> Report:
         sorted({item for part in reports for item in part.problems}),
         sum(part.files for part in reports),
         sum(part.skipped for part in reports),
+        sorted({item for part in reports for item in part.unchecked}),
+        sum((Counter(part.passed_over) for part in reports), Counter[str]()),
     )
+
+
+def strictly(report: Report, needs_a_workload: bool) -> Report:
+    if report.unchecked:
+        return report._replace(refusal="not everything was checked")
+    if needs_a_workload and not report.workloads:
+        return report._replace(refusal="no workload was found")
+    return report
 
 
 def with_nothing_fixable(report: Report) -> Report:
     return report._replace(diagnostics=[d._replace(fixable=False) for d in report.diagnostics])
+
+
+def _promising(
+    made: list[Diagnostic], builds: list[Result], rules: Collection[str]
+) -> list[Diagnostic]:
+    """Only what --fix will indeed do is called fixable."""
+    if any(item.fixable for item in made) and mending_of(builds, rules).obstacle:
+        return [item._replace(fixable=False) for item in made]
+    return made
 
 
 def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
@@ -48,11 +71,14 @@ def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
     for build in builds:
         for finding in build.findings:
             made = diagnostic_of(build.located, finding)
-            alike[made.at[:3], made.rule, made.container, finding.at.path[-1:]].append(made)
-    editable = not obstacle_to_fixing([build.located for build in builds])
+            # Releases differ in their values, and each is mended in its own.
+            told = made.message * made.released
+            alike[made.at[:3], made.rule, made.container, finding.at.path[-1:], told].append(made)
     for diagnostics in alike.values():
         worst = min(diagnostics, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
-        yield worst._replace(fixable=worst.fixable and editable)
+        releases = [diagnostic.rests_on[0] for diagnostic in diagnostics if diagnostic.released]
+        rests_on = tuple(dict.fromkeys([*releases[:_RELEASES_NAMED], *worst.rests_on]))
+        yield worst._replace(rests_on=rests_on)
 
 
 def _about_file(found: FileFinding) -> Diagnostic:

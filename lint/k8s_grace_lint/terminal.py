@@ -1,10 +1,12 @@
-"""Writing for a terminal: colour, progress, and keeping users' text from steering it."""
+"""Writing for a terminal: colour, progress and remarks."""
 
 import os
 import sys
 import time
 from collections.abc import Iterable, Iterator
 from typing import TextIO, TypeVar
+
+from k8s_grace_engine.wording import printable
 
 _T = TypeVar("_T")
 _PATIENCE_SECONDS = 0.7
@@ -19,17 +21,6 @@ class Paint:
 
     def __call__(self, style: str, text: str) -> str:
         return f"\x1b[{_CODES[style]}m{text}\x1b[0m" if self._on and text else text
-
-
-def printable(text: str) -> str:
-    """On one line, with control characters spelled out."""
-    if text.isprintable():
-        return text
-    return "".join(char if char.isprintable() else ascii(char)[1:-1] for char in text)
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number} {noun}s"
 
 
 def say(*lines: str) -> None:

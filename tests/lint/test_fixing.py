@@ -12,8 +12,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from k8s_grace_engine.assessment import assess
-from k8s_grace_engine.checking import check, mend
-from k8s_grace_engine.edits import Edit
+from k8s_grace_engine.checking import check, remedy
+from k8s_grace_engine.edits import Edit, edits_for
 from k8s_grace_lint.fixing import rewriting
 from k8s_grace_lint.fixing.rewriting import rewrite
 from k8s_grace_lint.fixing.splices import Splice, pieces
@@ -133,7 +133,8 @@ def test_in_any_style_a_fix_gives_what_the_webhook_would(subject, flow, indent, 
     manifest = read_data("a", data)
     (entry,), text = manifest.entries, manifest.source.text
     assessed = assess(entry.workload, DEFAULTS)
-    edits = mend(assessed, check(assessed, {"missing-prestop"}), lambda finding: False)
+    budget = remedy(assessed, check(assessed, {"missing-prestop"}), lambda finding: False)
+    edits = edits_for(assessed.pod, budget, native=True) if budget else []
     result = rewrite(text, {entry.start: edits})
     after = yaml.safe_load("".join(pieces(text, result.splices, 0, len(text))))
     if quotes != "|":  # where even the keys are block scalars, it may decline

@@ -43,12 +43,14 @@ def test_the_json_fields(project):
     assert finding.pop("help")
     about = {"file": "a.yaml", "kind": "Deployment", "namespace": None, "name": "web"}
     hook = {"kind": "fixed", "min_seconds": 45, "max_seconds": 45}
-    place = {"line": 23, "column": 22, "container": "web", "fixable": True}
+    place = {"line": 23, "column": 22, "container": "web", "fixable": True, "rests_on": []}
     assert report == {
         "version": 1,
         "findings": [{"rule": "prestop-exceeds-grace", "severity": "error", **about, **place}],
         "workloads": [{**about, "grace": 30, "containers": [{"name": "web", "hook": hook}]}],
         "unreadable": [],
+        "unchecked": [],
+        "stale_baseline": [],
         "summary": {
             "files": 1,
             "skipped": 0,
@@ -56,6 +58,8 @@ def test_the_json_fields(project):
             "errors": 1,
             "warnings": 0,
             "notes": 0,
+            "unchecked": 0,
+            "passed_over": {},
         },
     }
 

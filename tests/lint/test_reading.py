@@ -186,8 +186,8 @@ def test_a_walk_honours_gitignore_and_reads_a_linked_file_once(project):
 
 
 def test_services_are_matched_across_files_also_when_several_processes_share_them(project):
-    portless = UNSAFE.replace("          ports:\n            - containerPort: 8080\n", "")
-    files = {f"w{n:03}.yaml": portless.replace("web", f"w{n}") for n in range(151)}
+    stateful = UNSAFE.replace("Deployment", "StatefulSet")
+    files = {f"w{n:03}.yaml": stateful.replace("web", f"w{n}") for n in range(151)}
     files |= {f"s{n:03}.yaml": SERVICE.replace("web", f"w{n}") for n in range(0, 151, 3)}
     run = project.write(files).report()
     levels = [finding["severity"] for finding in run.json["findings"]]

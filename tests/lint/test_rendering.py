@@ -9,24 +9,9 @@ import yaml
 
 from support import ROOT
 from support.apiserver import CURRENT, binaries
-from support.lint import HOOK, SAFE, UNSAFE
+from support.lint import CHART, HOOK, NO_HOOK, SAFE, TEMPLATE, TOO_LONG, UNSAFE
 from support.programs import ours
 
-TEMPLATE = UNSAFE.replace("  name: web", "  name: {{ .Release.Name }}", 1) + (
-    "          {{- if .Values.wait }}\n"
-    + HOOK.replace("10", "{{ .Values.wait }}")
-    + "          {{- end }}\n"
-)
-CHART = {
-    "chart/Chart.yaml": "apiVersion: v2\nname: shop\nversion: 1.0.0\n",
-    "chart/values.yaml": "wait: 0\n",
-    "chart/values-prod.yaml": "wait: 45\n",
-    "chart/templates/_helpers.tpl": "",
-    "chart/templates/web.yaml": TEMPLATE,
-    "chart/templates/tests/probe.yaml": UNSAFE.replace(
-        "  name: web", "  name: probe\n  annotations: {helm.sh/hook: test}", 1
-    ),
-}
 PATCH = """\
 apiVersion: apps/v1
 kind: Deployment
@@ -52,8 +37,6 @@ PROD = {
     "patches: [{path: wait.yaml}]\n",
     "slow/wait.yaml": PATCH,
 }
-NO_HOOK = "chart/templates/web.yaml:14 missing-prestop"
-TOO_LONG = "chart/templates/web.yaml:24 prestop-exceeds-grace"
 
 
 @pytest.mark.parametrize(

@@ -8,11 +8,10 @@ import yaml
 
 from support import ROOT
 from support.manifests import GRACE, container, deployment, run, service, sleep
-from support.scenes import findings_by_scene, other, variables
+from support.scenes import findings_by_scene, other, text, variables
 
 CASES = ROOT / "tests/cases/routes"
 EXPECTED = {
-    "database-probe": ("missing-readiness-probe", "tcpSocket on port 5432", []),
     "gke-gateway": ("short-prestop", "at least 120 s", ["HTTPRoute", "Gateway", "Service"]),
     "grpc-headless": ("short-prestop", "at least 30 s", ["Service"]),
     "ingress-class-params": (
@@ -329,10 +328,6 @@ def test_registries_and_meshes(warnings, title):
 def test_istio_injects_a_plain_container_in_an_older_cluster(flags, expected):
     found = findings_by_scene({"": [web(labels={"sidecar.istio.io/inject": "true"})]}, *flags)
     assert [finding["rule"] for finding in found[""]] == expected
-
-
-def text(*objects):
-    return "---\n".join(yaml.safe_dump(json.loads(json.dumps(item))) for item in objects)
 
 
 @pytest.mark.parametrize(

@@ -50,6 +50,23 @@ spec:
   selector: {app: web}
   ports: [{port: 8080}]
 """
+TEMPLATE = UNSAFE.replace("  name: web", "  name: {{ .Release.Name }}", 1) + (
+    "          {{- if .Values.wait }}\n"
+    + HOOK.replace("10", "{{ .Values.wait }}")
+    + "          {{- end }}\n"
+)
+CHART = {
+    "chart/Chart.yaml": "apiVersion: v2\nname: shop\nversion: 1.0.0\n",
+    "chart/values.yaml": "wait: 0\n",
+    "chart/values-prod.yaml": "wait: 45\n",
+    "chart/templates/_helpers.tpl": "",
+    "chart/templates/web.yaml": TEMPLATE,
+    "chart/templates/tests/probe.yaml": UNSAFE.replace(
+        "  name: web", "  name: probe\n  annotations: {helm.sh/hook: test}", 1
+    ),
+}
+NO_HOOK = "chart/templates/web.yaml:14 missing-prestop"
+TOO_LONG = "chart/templates/web.yaml:24 prestop-exceeds-grace"
 
 
 class Run(NamedTuple):

@@ -3,12 +3,19 @@
 import copy
 import json
 
+import yaml
+
 from .lint import lint
 
 
 def other(api_version, kind, name="web", annotations=None, **spec):
     metadata = {"name": name, "annotations": annotations or {}}
     return {"apiVersion": api_version, "kind": kind, "metadata": metadata, "spec": spec}
+
+
+def text(*objects):
+    """With no anchors, whatever the objects share."""
+    return "---\n".join(yaml.safe_dump(json.loads(json.dumps(item))) for item in objects)
 
 
 def variables(**values):

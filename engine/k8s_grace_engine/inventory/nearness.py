@@ -105,3 +105,12 @@ class Nearby(Generic[Item]):
         if place not in self._choices:
             self._choices[place] = self._choose(items)
         return self._choices[place](pod)
+
+
+def nearest(file: str, items: list[Named]) -> Named | None:
+    """Of objects with one name, the one that belongs with `file`."""
+    here = steps_of(file)
+    ranked = sorted(((shared_steps(file, x.origin.file), x) for x in items), key=lambda x: -x[0])
+    return next(
+        (x for n, x in ranked if not _belongs_elsewhere(here, steps_of(x.origin.file), n, ())), None
+    )

@@ -14,7 +14,7 @@ class Origin(NamedTuple):
     """Where an object is written."""
 
     file: str = ""
-    at: int = 0  # whatever its reader needs to find it in the file
+    line: int = 0
 
 
 NOWHERE = Origin()
@@ -50,8 +50,12 @@ class Service(NamedTuple):
     route: tuple[Reference, ...] = ()  # what leads to it, and then what that belongs to
 
     @property
+    def reference(self) -> Reference:
+        return Reference("Service", self.name, self.origin)
+
+    @property
     def references(self) -> tuple[Reference, ...]:
-        return (*self.route, Reference("Service", self.name, self.origin))
+        return (*self.route, self.reference)
 
 
 Expression = tuple[str, str, tuple[str, ...]]  # key, operator and values
@@ -65,6 +69,10 @@ class DisruptionBudget(NamedTuple):
     expressions: tuple[Expression, ...]
     min_available: int | str | None
     max_unavailable: int | str | None
+
+    @property
+    def reference(self) -> Reference:
+        return Reference("PodDisruptionBudget", self.name, self.origin)
 
 
 class Named(NamedTuple):

@@ -42,7 +42,6 @@ from collections.abc import Iterator
 
 from ..assessment import Assessment
 from ..findings import Finding, Pointer, scaled_by
-from ..inventory import Reference
 from ..workload import share_of
 
 
@@ -60,8 +59,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 "so a node drain hangs",
                 Pointer(workload.replicas_path, f"as few as {replicas}"),
                 "give the budget maxUnavailable: 1, or run more replicas",
-                rests_on=(
-                    Reference("PodDisruptionBudget", budget.name, budget.origin),
-                    *scaled_by(subject),
-                ),
+                rests_on=(budget.reference, *scaled_by(subject)),
             )

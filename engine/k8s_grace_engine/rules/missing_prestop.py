@@ -77,6 +77,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
             fixable=app.path in planned and not misplaced & {app.name, None},
             severity=by_traffic(subject),
             rests_on=lag.rests_on or shown_by,
+            mend_at=(*app.path, "lifecycle"),
         )
 
 

@@ -55,6 +55,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         apps[0].name,
         severity="warning" if held_back else by_traffic(subject),
         rests_on=callers(subject),
+        mend_at=(*apps[0].path, "readinessProbe"),
     )
 
 

@@ -76,4 +76,5 @@ def _too_long(subject: Assessment, container: Container, hook: Hook) -> Finding:
         grace_pointer(subject, f"killed after {subject.pod.grace} s"),
         fixable=subject.may_have_grace(need),
         needs_grace=need,
+        mend_at=subject.pod.grace_path,
     )

@@ -99,4 +99,5 @@ def _short(
         # A server's own timeout may be all of max-grace, and still gets its margin.
         fixable=subject.may_have_grace(done if wanted == container.shutdown.timeout else need),
         needs_grace=need,
+        mend_at=subject.pod.grace_path,
     )

@@ -66,7 +66,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
             or (hook and hook.kind == "broken")
         ):
             continue
-        sleep = planned.get(companion.path, int(serves) + subject.settings.drain)
+        is_planned = planned.get(companion.path, 0) >= serves  # not past max-grace
+        sleep = planned[companion.path] if is_planned else int(serves) + subject.settings.drain
         when = f"after {in_seconds(stops)}" if stops else "at once"
         yield Finding(
             f"it gets SIGTERM {when}, while {app} goes on serving for {in_seconds(serves)}",
@@ -74,7 +75,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
             "make it a native sidecar (an init container with restartPolicy: Always), "
             f"or give it a preStop sleep of {sleep} s",
             companion.name,
-            fixable=companion.path in planned,
+            fixable=is_planned,
+            mend_at=(*companion.path, "lifecycle"),
         )
 
 

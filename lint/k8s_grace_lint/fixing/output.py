@@ -2,8 +2,10 @@
 
 import sys
 
+from k8s_grace_engine.wording import counted
+
 from ..files import MAX_FILE_BYTES
-from ..terminal import counted, say
+from ..terminal import say
 from .applying import Applied
 
 

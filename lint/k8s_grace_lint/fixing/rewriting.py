@@ -10,6 +10,7 @@ from k8s_grace_engine.edits import Edit, anchored
 
 from ..parsing.errors import Unreadable
 from ..parsing.manifests import documents_in
+from ..parsing.templates import is_template
 from ..parsing.values import Document
 from .splices import Splice, Unsafe, pieces, splice_for
 from .tree import objects_at
@@ -30,7 +31,7 @@ def rewrite(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
     try:
         wanted = {
             document.start: [anchored(edit, document.value) for edit in edits[document.start]]
-            for document in _readable(documents_in(text, around=edits))
+            for document in _readable(text, documents_in(text, around=edits))
             if edits.get(document.start)
         }
         splices, refused = _splices(text, wanted)
@@ -43,11 +44,13 @@ def rewrite(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
     return Rewritten(splices, refused)
 
 
-def _readable(documents: Iterator[Document | Unreadable]) -> Iterator[Document]:
+def _readable(text: str, documents: Iterator[Document | Unreadable]) -> Iterator[Document]:
+    """A template among them is no obstacle: nothing in it is edited."""
     for document in documents:
-        if isinstance(document, Unreadable):
+        if isinstance(document, Document):
+            yield document
+        elif not is_template(text, document):
             raise Unsafe("part of the file cannot be read")
-        yield document
 
 
 def _splices(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
@@ -63,7 +66,10 @@ def _splices(text: str, edits: Mapping[int, list[Edit]]) -> Rewritten:
 
 
 def _verify(old: str, new: str, edits: Mapping[int, list[Edit]]) -> None:
-    for before, after in zip_longest(_readable(documents_in(old)), documents_in(new)):
+    afterwards = (
+        x for x in documents_in(new) if type(x) is not Unreadable or not is_template(new, x)
+    )
+    for before, after in zip_longest(_readable(old, documents_in(old)), afterwards):
         if not (
             before is not None
             and isinstance(after, Document)

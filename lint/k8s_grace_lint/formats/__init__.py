@@ -18,5 +18,7 @@ def write_report(report: Report, results: list[Result], policy: Policy) -> None:
         from .timeline import write_timelines
 
         write_timelines(results, stream)
-    import_module(f".{policy.format}", __package__).write(report, stream)
+    module = import_module(f".{policy.format}", __package__)
+    beside_a_diff = policy.fix == "diff" and policy.format == "text"
+    (module.write_without_findings if beside_a_diff else module.write)(report, stream)
     stream.flush()

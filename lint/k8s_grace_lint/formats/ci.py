@@ -5,18 +5,39 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
+from k8s_grace_engine.findings import Severity
+
 from ..model.report import Diagnostic, Report
 from ..model.source import Location
 
-UNREADABLE = "unreadable"
+UNREADABLE, UNCHECKED = "unreadable", "unchecked"
 
 
 def everything(report: Report) -> list[Diagnostic]:
-    """Unreadable manifests too: these formats have no other place that people look at."""
-    return report.diagnostics + [
+    """Not only findings: these formats have no other place that people look at."""
+    return report.diagnostics + remarks(report)
+
+
+def remarks(report: Report) -> list[Diagnostic]:
+    """What could not be read, and what was not checked."""
+    found = [
         Diagnostic(UNREADABLE, "error", message, "make it valid", Location(file, line, 1))
         for file, line, message in report.problems
     ]
+    level: Severity = "error" if report.refusal else "note"
+    advice = "render it and pipe it to k8s-grace-lint -, or exclude its file"
+    for file, line, kind, name, reason in (
+        report.unchecked if report.refusal else report.only_listed()
+    ):
+        about = Diagnostic(
+            UNCHECKED, level, f"not checked: {reason}", advice, Location(file, line, 1)
+        )
+        found.append(about._replace(kind=kind, name=name))
+    if report.refusal and not report.unchecked:
+        found.append(
+            Diagnostic(UNCHECKED, level, report.refusal, "correct the paths", Location(".", 1, 1))
+        )
+    return found
 
 
 def fingerprinted(items: list[Diagnostic]) -> Iterator[tuple[Diagnostic, str]]:

@@ -2,8 +2,9 @@
 
 from typing import TextIO
 
+from k8s_grace_engine.wording import printable
+
 from ..model.report import Report
-from ..terminal import printable
 from .ci import everything, repository_path
 
 _COMMANDS = {"error": "error", "warning": "warning", "note": "notice"}

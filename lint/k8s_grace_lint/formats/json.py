@@ -5,7 +5,7 @@ from typing import TextIO
 
 from k8s_grace_engine.hooks.hook import Hook
 
-from ..model.report import Diagnostic, Report, WorkloadSummary
+from ..model.report import IDENTITY, Diagnostic, Report, WorkloadSummary
 
 VERSION = 1
 
@@ -16,6 +16,8 @@ def write(report: Report, stream: TextIO) -> None:
         "findings": map(_finding, report.diagnostics),
         "workloads": map(_workload, report.workloads),
         "unreadable": (problem._asdict() for problem in report.problems),
+        "unchecked": (_with_nulls(item._asdict()) for item in report.unchecked),
+        "stale_baseline": (_with_nulls(dict(zip(IDENTITY, x, strict=True))) for x in report.stale),
     }
     stream.write(f'{{"version": {VERSION},\n')
     for name, items in lists.items():
@@ -31,8 +33,14 @@ def write(report: Report, stream: TextIO) -> None:
         "errors": report.count("error"),
         "warnings": report.count("warning"),
         "notes": report.count("note"),
+        "unchecked": len(report.unchecked),
+        "passed_over": dict(sorted(report.passed_over.items())),
     }
     stream.write(f' "summary": {json.dumps(summary)}}}\n')
+
+
+def _with_nulls(fields: dict[str, object]) -> dict[str, object]:
+    return {name: value or None for name, value in fields.items()}
 
 
 def _finding(item: Diagnostic) -> dict[str, object]:
@@ -49,6 +57,7 @@ def _finding(item: Diagnostic) -> dict[str, object]:
         "name": item.name,
         "container": item.container,
         "fixable": item.fixable,
+        "rests_on": [evidence._asdict() for evidence in item.rests_on],
     }
 
 

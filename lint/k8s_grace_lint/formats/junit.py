@@ -3,9 +3,10 @@
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
+from k8s_grace_engine.wording import printable
+
 from ..model.report import Report, title
-from ..terminal import printable
-from .ci import UNREADABLE, everything
+from .ci import UNCHECKED, UNREADABLE, everything
 
 
 def write(report: Report, stream: TextIO) -> None:
@@ -16,6 +17,8 @@ def write(report: Report, stream: TextIO) -> None:
         file, name = printable(item.at.file), printable(f"{item.rule} {item.subject}".rstrip())
         case = SubElement(suite, "testcase", classname=file, name=name, file=file)
         tag = "error" if item.rule == UNREADABLE else "failure"
+        if item.rule == UNCHECKED and not report.refusal:
+            tag = "skipped"
         failure = SubElement(case, tag, type=item.severity, message=printable(item.message))
         failure.text = f"{file}:{item.at.line}:{item.at.column}: {printable(item.sentence)}"
     faulty = {(d.at.file, d.kind, d.namespace, d.name) for d in report.diagnostics}
@@ -24,8 +27,8 @@ def write(report: Report, stream: TextIO) -> None:
         SubElement(suite, "testcase", classname=printable(clean.file), name=name)
     for element in suite, suites:
         element.set("tests", str(len(suite)))
-        element.set("failures", str(len(report.diagnostics)))
-        element.set("errors", str(len(report.problems)))
+        for count, tag in ("failures", "failure"), ("errors", "error"), ("skipped", "skipped"):
+            element.set(count, str(len(suite.findall(f"testcase/{tag}"))))
     indent(suites)
     body = tostring(suites, encoding="us-ascii").decode()
     stream.write(f'<?xml version="1.0" encoding="UTF-8"?>\n{body}\n')

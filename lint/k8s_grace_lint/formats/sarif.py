@@ -12,7 +12,7 @@ from k8s_grace_engine.rules import RULES, Rule
 from ..model.report import Diagnostic, Report
 from ..model.source import Location
 from ..version import version
-from .ci import fingerprinted, repository_path
+from .ci import fingerprinted, remarks, repository_path
 
 
 def write(report: Report, stream: TextIO) -> None:
@@ -22,18 +22,17 @@ def write(report: Report, stream: TextIO) -> None:
         "rules": [_rule(rule) for rule in RULES.values()],
     }
     notifications = [
-        {
-            "level": "error",
-            "message": _message(cause),
-            "locations": [_place(Location(file, line, 1))],
-        }
-        for file, line, cause in report.problems
+        {"level": item.severity, "message": _message(item.message), "locations": [_place(item.at)]}
+        for item in remarks(report)
     ]
     run = {
         "tool": {"driver": driver},
         "columnKind": "unicodeCodePoints",
         "invocations": [
-            {"executionSuccessful": not notifications, "toolExecutionNotifications": notifications}
+            {
+                "executionSuccessful": not report.problems,
+                "toolExecutionNotifications": notifications,
+            }
         ],
         "results": [_result(*pair) for pair in fingerprinted(report.diagnostics)],
     }

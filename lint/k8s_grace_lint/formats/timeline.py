@@ -6,11 +6,12 @@ from typing import NamedTuple, TextIO
 from k8s_grace_engine.assessment import Assessment
 from k8s_grace_engine.budget import serving_time
 from k8s_grace_engine.findings import in_seconds
+from k8s_grace_engine.wording import printable
 from k8s_grace_engine.workload import Container
 
 from ..model.report import title
 from ..model.results import Result
-from ..terminal import Paint, printable
+from ..terminal import Paint
 
 _WIDTH = 40
 _LEGEND = "= hook   ? hook, perhaps   T SIGTERM   ~ still serving   - drain   K SIGKILL\n\n"

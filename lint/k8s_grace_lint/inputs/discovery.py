@@ -1,4 +1,4 @@
-"""Sorting files into plain ones, parts of a chart, and those that a kustomization may use."""
+"""Sorting files into plain ones, parts of a chart, helmfiles, and a kustomization's."""
 
 import os
 import re
@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from ..files import decoded, read_bytes
 from ..model.objects import Problem
-from ..policy import PathTest, Policy, Render
-from .walking import KUSTOMIZATION_NAMES, ancestors, walk
+from ..policy import Policy, Render
+from .walking import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, walk
 
 _VALUES = r"(?i).*values.*\.(ya?ml|json)"
 
@@ -20,12 +20,15 @@ class Inputs(NamedTuple):
     chart_files: int
     kustomizations: list[str]  # directories in the trees that were named
     near_kustomizations: list[str]  # named files that one may refer to
+    under_kustomizations: list[str]  # for a fix: files that were found, and that one may refer to
+    helmfiles: list[str]
+    templates: list[str]  # by their names
     problems: list[Problem]
     stdin: bytes | None
 
 
 def find_inputs(policy: Policy, stdin: bytes | None = None) -> Inputs:
-    found = _Discovery(policy.excluded, policy.renders)
+    found = _Discovery(policy)
     for path in policy.paths:
         found.add(path, named=not policy.as_found)
     return Inputs(
@@ -34,29 +37,36 @@ def find_inputs(policy: Policy, stdin: bytes | None = None) -> Inputs:
         found.chart_files,
         found.kustomizations,
         found.near_kustomizations,
+        found.under_kustomizations,
+        found.helmfiles,
+        found.templates,
         found.problems,
         stdin,
     )
 
 
 class _Discovery:
-    def __init__(self, excluded: PathTest | None, renders: list[Render]) -> None:
+    def __init__(self, policy: Policy) -> None:
         self.files: dict[str, bool] = {}
         self.charts: dict[Render, None] = {}
         self.chart_files = 0
         self.kustomizations: list[str] = []
         self.near_kustomizations: list[str] = []
+        self.under_kustomizations: list[str] = []
+        self.helmfiles: list[str] = []
+        self.templates: list[str] = []
         self.problems: list[Problem] = []
-        self._excluded = excluded
+        self._excluded, self._fixing = policy.excluded, bool(policy.fix)
         # By the real path of a chart or a values file, what the configuration renders for it.
         self._configured: dict[str, list[Render]] = {}
-        for render in renders:
+        for render in policy.renders:
             for path in render.chart, *render.values:
                 self._configured.setdefault(os.path.realpath(path), []).append(render)
         self._seen: set[str] = set()
         self._real_directory = cache(os.path.realpath)
         self._chart_of = cache(_chart_of)
         self._under_kustomization = cache(_under_kustomization)
+        self._unrestricted = "--load-restrictor=LoadRestrictionsNone" in policy.kustomize_flags
 
     def add(self, path: str, named: bool) -> None:
         path = os.path.normpath(path)
@@ -84,11 +94,19 @@ class _Discovery:
             self.charts |= dict.fromkeys(renders)
             self.chart_files += 1
             return
+        if "helmfile" in path and is_helmfile(path):
+            self.helmfiles.append(path)
+            return
+        if name.endswith(TEMPLATE_SUFFIXES) and not alone:
+            self.templates.append(path)
+            return
         self.files[path] = named
         if name in KUSTOMIZATION_NAMES and not alone:
             self.kustomizations.append(directory or ".")
-        elif alone and self._under_kustomization(directory):
-            self.near_kustomizations.append(path)
+        elif (alone or self._fixing) and (
+            self._unrestricted or self._under_kustomization(directory)
+        ):
+            (self.near_kustomizations if alone else self.under_kustomizations).append(path)
 
     def _renders_for(self, path: str, directory: str, alone: bool) -> list[Render]:
         """Empty for a file that is no part of a chart."""
@@ -103,6 +121,14 @@ class _Discovery:
             if alone:
                 return [Render(chart, (path,))]
         return self._configured.get(self._real_directory(chart)) or [Render(chart, ())]
+
+
+def is_helmfile(path: str) -> bool:
+    """By its name or its directory's, unless it is a manifest or values that merely look so."""
+    directory, name = os.path.split(path)
+    if not (name.startswith("helmfile") or os.path.basename(directory) == "helmfile.d"):
+        return False
+    return not _top_keys(path).isdisjoint(["releases", "helmfiles", "bases"])
 
 
 def _holds_values(path: str, chart: str, inner: str) -> bool:
@@ -145,7 +171,7 @@ def _steps_up(directory: str) -> Iterator[tuple[str, str]]:
 
 
 def _under_kustomization(directory: str) -> bool:
-    """kustomize reads files only at or below a kustomization's own directory."""
+    """By default, kustomize reads files only at or below a kustomization's own directory."""
     return any(
         os.path.isfile(os.path.join(parent, name))
         for parent in ancestors(directory)

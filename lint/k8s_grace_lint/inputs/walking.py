@@ -1,4 +1,4 @@
-"""The YAML and JSON files under a directory, less what .gitignore leaves out."""
+"""The YAML and JSON files and templates under a directory, less what .gitignore leaves out."""
 
 import os
 from collections.abc import Callable, Iterator
@@ -11,6 +11,13 @@ if TYPE_CHECKING:
 
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _SUFFIXES = (".yaml", ".yml", ".json")
+# Such as web.yaml.j2. They are never parsed, but may have to be listed as not checked.
+TEMPLATE_SUFFIXES = tuple(
+    f"{yaml}.{tool}"
+    for yaml in (".yaml", ".yml")
+    for tool in ("gotmpl", "tmpl", "tpl", "template", "j2", "jinja", "jinja2", "erb", "tftpl", "in")
+)
+_WALKED = (*_SUFFIXES, *TEMPLATE_SUFFIXES)
 
 
 class _Ignores(NamedTuple):
@@ -56,7 +63,7 @@ def walk(directory: str, on_error: Callable[[OSError], None]) -> Iterator[str]:
             if entry.is_dir(follow_symlinks=False):
                 if name != ".git" and not _ignored(absolute + name + os.sep, ignores):
                     below.append((prefix + name + os.sep, absolute + name + os.sep, ignores))
-            elif name.lower().endswith(_SUFFIXES) or name in KUSTOMIZATION_NAMES:
+            elif name.lower().endswith(_WALKED) or name in KUSTOMIZATION_NAMES:
                 is_file = os.path.isfile(entry) if entry.is_symlink() else entry.is_file()
                 if is_file and not _ignored(absolute + name, ignores):
                     yield prefix + name

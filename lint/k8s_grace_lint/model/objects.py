@@ -1,19 +1,37 @@
 """The objects that were read, and where to point for each of their fields."""
 
 import marshal
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Path
+from k8s_grace_engine.fields import Object, Path, dig_text
 from k8s_grace_engine.findings import Finding
-from k8s_grace_engine.inventory import Neighbour
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.inventory import Neighbour, Reference
+from k8s_grace_engine.workload import GRACE, Workload
 
 from .outline import indexes_along
 from .source import Source
 
 _unpacked = lru_cache(maxsize=8)(marshal.loads)
+
+# A patch that names none of these is taken to change no finding.
+CHECKED_FIELDS = rf"\b(lifecycle|readinessProbe|{GRACE})\b"
+DEPLOYERS = {
+    ("helm.toolkit.fluxcd.io", "HelmRelease"),
+    ("kustomize.toolkit.fluxcd.io", "Kustomization"),
+    ("argoproj.io", "Application"),
+    ("argoproj.io", "ApplicationSet"),
+    # These are only listed.
+    ("helm.fluxcd.io", "HelmRelease"),
+    ("fluxcd.controlplane.io", "ResourceSet"),
+    ("helm.cattle.io", "HelmChart"),
+    ("fleet.cattle.io", "GitRepo"),
+    ("helm.crossplane.io", "Release"),
+    ("kappctrl.k14s.io", "App"),
+    ("packaging.carvel.dev", "PackageInstall"),
+    ("operators.coreos.com", "Subscription"),
+}
 
 
 class Entry(NamedTuple):
@@ -39,15 +57,49 @@ class Problem(NamedTuple):
     message: str
 
 
+class Unchecked(NamedTuple):
+    """Something that holds a workload, or may."""
+
+    file: str
+    line: int
+    kind: str  # "" if it does not show
+    name: str
+    reason: str
+
+
+class Deployer(NamedTuple):
+    """An object that deploys others from elsewhere, such as a HelmRelease."""
+
+    file: str
+    line: int
+    value: Object
+    # By namespace and name, those that were rendered with it. None: it is in a plain file.
+    config_maps: Mapping[tuple[str, str], object] | None = None
+
+    def unchecked(self, reason: str) -> Unchecked:
+        kind, name = dig_text(self.value, "kind"), dig_text(self.value, "metadata", "name")
+        return Unchecked(self.file, self.line, kind, name, reason)
+
+
+class Elsewhere(NamedTuple):
+    """What deploys charts from the files of the repository that a run was not given."""
+
+    deployers: Sequence[Deployer] = ()
+    helmfiles: Sequence[str] = ()
+
+
 class Manifest(NamedTuple):
     """What one input holds."""
 
     source: Source
-    entries: list[Entry]
-    neighbours: list[Neighbour]
-    problems: list[Problem]
     is_kubernetes: bool
-    template_at: int | None = None  # where it turned out to be a template
+    entries: Sequence[Entry] = ()
+    neighbours: Sequence[Neighbour] = ()
+    problems: Sequence[Problem] = ()
+    deployers: Sequence[Deployer] = ()
+    passed_over: Sequence[str] = ()  # the kind of each object that holds no Pod spec
+    templates: Sequence[Unchecked] = ()  # its documents that are not yet YAML
+    template_at: int = 0  # where the first of them shows it
 
 
 class Site(NamedTuple):
@@ -67,7 +119,11 @@ class LocatedWorkload(NamedTuple):
     # For rendered output: where a field came from.
     trace: Callable[[Path], Site] | None = None
     built_by: str = ""  # for a kustomization's output: its file
-    unsure: bool = False  # a patch that could not be applied may change it
+    unsure: bool = False  # a patch or values that could not be applied may change it
+    # For a chart's output:
+    release: Reference | None = None  # whose values it was rendered with
+    place: tuple[str, int, int] | None = None  # its template, where in it, and which one made there
+    values_key: Callable[[Path], str] | None = None  # the value that fills a field, if any
 
     @property
     def workload(self) -> Workload:
@@ -103,6 +159,9 @@ class ObjectSet(NamedTuple):
     neighbours: Sequence[Neighbour] = ()
     problems: Sequence[Problem] = ()
     unrendered: Sequence[FileFinding] = ()
+    unchecked: Sequence[Unchecked] = ()
+    passed_over: Sequence[str] = ()
+    deployers: Sequence[Deployer] = ()
     # Report only on these files (real paths). Empty: it is there only to keep a fix safe.
     only: Collection[str] | None = None
     files: int = 0  # that count as looked at for its sake

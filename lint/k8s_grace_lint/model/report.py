@@ -1,15 +1,30 @@
 """The outcome of a run, ready for any format."""
 
 import os
+from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from k8s_grace_engine.findings import SEVERITIES, Finding, Severity
 from k8s_grace_engine.hooks.hook import Hook
+from k8s_grace_engine.inventory import Reference
 
-from .objects import LocatedWorkload, Problem
+from .objects import LocatedWorkload, Problem, Unchecked
 from .source import Location
 
-Identity = tuple[str, ...]
+IDENTITY = ("file", "kind", "namespace", "name", "container", "rule")
+Identity = tuple[str, ...]  # those fields
+
+
+class Evidence(NamedTuple):
+    """Another object on which a finding rests."""
+
+    kind: str
+    name: str
+    file: str
+    line: int
+
+    def __str__(self) -> str:
+        return f"{self.kind} {self.name} ({self.file}:{self.line})"
 
 
 class Diagnostic(NamedTuple):
@@ -27,6 +42,8 @@ class Diagnostic(NamedTuple):
     container: str | None = None
     fixable: bool = False
     written: tuple[str, str] | None = None  # its namespace and name before any overlay
+    rests_on: tuple[Evidence, ...] = ()
+    released: bool = False  # a release gave it its name, which the chart alone does not
 
     @property
     def subject(self) -> str:
@@ -39,7 +56,8 @@ class Diagnostic(NamedTuple):
         """All of it in one piece, for formats that have one field for text."""
         subject = f"{self.subject}: " if self.subject else ""
         stop = "" if self.message.endswith(("?", ".")) else "."
-        return f"{subject}{self.message}{stop} To fix: {self.help}"
+        grounds = f" It rests on {', '.join(map(str, self.rests_on))}." if self.rests_on else ""
+        return f"{subject}{self.message}{stop}{grounds} To fix: {self.help}"
 
     def identity(self, base: str = ".") -> Identity:
         """What it is about, which stays the same when lines move. The file counts from `base`."""
@@ -59,11 +77,16 @@ def diagnostic_of(located: LocatedWorkload, finding: Finding) -> Diagnostic:
         other = located.site(finding.related.path)
         if other.entry is None or len(other.indexes) > len(other.path):
             related = other.source.locate(other.indexes[-1], finding.related.label)
+    advice, references = finding.help, finding.rests_on
+    if located.values_key and (key := located.values_key(finding.mend_at or finding.at.path)):
+        advice += f" (in the chart's values: {key})"
+    if located.release:
+        references = (located.release, *references)
     return Diagnostic(
         finding.rule,
         finding.severity or "note",
         finding.message,
-        finding.help,
+        advice,
         site.source.locate(site.indexes[-1], finding.at.label),
         related,
         workload.kind,
@@ -72,7 +95,15 @@ def diagnostic_of(located: LocatedWorkload, finding: Finding) -> Diagnostic:
         finding.container,
         fixable,
         written,
+        tuple([_evidence(reference, site.source.name) for reference in references]),
+        located.release is not None,
     )
+
+
+def _evidence(reference: Reference, beside: str) -> Evidence:
+    """Its file is named as the finding's own is: from the working directory, or not."""
+    kind, name, (file, line) = reference
+    return Evidence(kind, name, file if os.path.isabs(beside) else os.path.relpath(file), line)
 
 
 class WorkloadSummary(NamedTuple):
@@ -91,16 +122,25 @@ class Report(NamedTuple):
     problems: list[Problem]
     files: int = 0  # all that were looked at
     skipped: int = 0  # of those, the ones that are not Kubernetes
+    unchecked: Sequence[Unchecked] = ()
+    passed_over: Mapping[str, int] = {}  # by kind, the objects that hold no Pod spec
     baselined: int = 0
+    stale: Sequence[Identity] = ()  # the baseline's entries that no finding matches
+    refusal: str = ""  # why --strict fails it
 
     def count(self, severity: Severity) -> int:
         return sum(item.severity == severity for item in self.diagnostics)
+
+    def only_listed(self) -> list[Unchecked]:
+        """What was not checked, less what a finding says so of."""
+        told = {item.at.file for item in self.diagnostics if item.rule == "unrendered-template"}
+        return [item for item in self.unchecked if item.file not in told]
 
     def exit_status(self, fail_on: str) -> int:
         if self.problems:
             return 2
         failing = [level for rank, level in enumerate(SEVERITIES) if fail_on in SEVERITIES[rank:]]
-        return int(any(item.severity in failing for item in self.diagnostics))
+        return int(bool(self.refusal) or any(x.severity in failing for x in self.diagnostics))
 
 
 def title(kind: str, namespace: str | None, name: str | None) -> str:

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from k8s_grace_engine.assessment import Assessment
 from k8s_grace_engine.findings import Finding
 
-from .objects import FileFinding, LocatedWorkload, Problem
+from .objects import FileFinding, LocatedWorkload, Problem, Unchecked
 
 
 class Result(NamedTuple):
@@ -24,6 +24,8 @@ class Checked(NamedTuple):
     results: list[Result]
     unrendered: list[FileFinding]
     problems: list[Problem]
+    unchecked: list[Unchecked]
+    passed_over: list[str]
     files: int
     skipped: int
     bad_comments: Collection[FileFinding] = ()

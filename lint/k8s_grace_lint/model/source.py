@@ -1,5 +1,6 @@
 """The text of one input, and positions in it."""
 
+import os
 from typing import NamedTuple
 
 STDIN = "<stdin>"
@@ -24,10 +25,11 @@ class Location(NamedTuple):
 
 
 class Source:
-    __slots__ = ("_index", "_line", "_line_start", "name", "text")
+    __slots__ = ("_index", "_line", "_line_start", "name", "path", "text")
 
     def __init__(self, name: str, text: str) -> None:
         self.name = name
+        self.path = os.path.abspath(name)  # by which files are near or far
         self.text = text
         # Positions are asked for in roughly rising order, so counting on from the last one keeps
         # the cost linear in the file, even for JSON on one line.

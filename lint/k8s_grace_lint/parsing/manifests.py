@@ -2,19 +2,23 @@
 
 import marshal
 import re
+import sys
+from bisect import bisect
 from collections.abc import Iterable, Iterator
 
 from k8s_grace_engine.fields import dig_list, dig_text, is_placeholder
-from k8s_grace_engine.inventory import Neighbour, neighbours_in
+from k8s_grace_engine.inventory import Neighbour, Origin, neighbours_in
 from k8s_grace_engine.kinds import workloads_in
 from k8s_grace_engine.layouts import KINDS, group_of
 from k8s_grace_engine.spelling import closest, shown
+from k8s_grace_engine.workload import Workload
 
 from ..files import MAX_FILE_BYTES, decoded, read_bytes
-from ..model.objects import Entry, Manifest, Problem
+from ..model.objects import DEPLOYERS, Deployer, Entry, Manifest, Problem
 from ..model.source import Source
 from .errors import Unreadable
 from .stream import parse, spans, spans_holding, without_surrogates
+from .templates import is_template, templates_in
 from .values import Builder, Document
 
 _LOOKS_LIKE_KUBERNETES = (
@@ -32,7 +36,7 @@ def read_file(name: str, named: bool = True) -> Manifest:
     except OSError as error:
         return refused(name, error.strerror or str(error))
     if len(data) > MAX_FILE_BYTES and not named and not _is_manifest(decoded(data[: 1 << 16])):
-        return Manifest(Source(name, ""), [], [], [], False)
+        return Manifest(Source(name, ""), False)
     return read_data(name, data, named)
 
 
@@ -43,19 +47,37 @@ def read_data(name: str, data: bytes, named: bool = True) -> Manifest:
 
 
 def refused(name: str, cause: str) -> Manifest:
-    return Manifest(Source(name, ""), [], [], [Problem(name, 1, cause)], True)
+    return Manifest(Source(name, ""), True, problems=[Problem(name, 1, cause)])
 
 
 def read_text(source: Source, named: bool = True) -> Manifest:
     text = source.text
     if not named and "apiVersion" not in text and not _is_manifest(text):
-        return Manifest(source, [], [], [], False)
+        return Manifest(source, False)
+    found, errors, strays = _objects_in(source)
+    if stumbled := [error.index for error in errors if is_template(text, error)]:
+        if not (found.is_kubernetes or _is_manifest(text)):
+            return Manifest(source, False)
+        return _less_templates(found, [error.index for error in errors], stumbled)
+    if not found.is_kubernetes and not (errors and (named or _is_manifest(text))):
+        return Manifest(source, False)
+    if not (errors or strays):
+        return found
+    errors = sorted(errors + (strays if found.is_kubernetes else []), key=lambda error: error.index)
+    problems = [Problem(source.name, source.line_of(e.index), e.cause) for e in errors]
+    return found._replace(is_kubernetes=True, problems=problems)
+
+
+def _objects_in(source: Source) -> tuple[Manifest, list[Unreadable], list[Unreadable]]:
+    """What can be read, what cannot, and the documents that are at fault only beside objects."""
     entries: list[Entry] = []
     neighbours: list[Neighbour] = []
+    deployers: list[Deployer] = []
+    passed_over: list[str] = []
     errors: list[Unreadable] = []
-    strays: list[Unreadable] = []  # at fault only beside real objects
-    objects = 0
-    for found in documents_in(text):
+    strays: list[Unreadable] = []
+    has_objects = False
+    for found in documents_in(source.text):
         if isinstance(found, Unreadable):
             errors.append(found)
         elif mistake := _mistaken_kind(found.value):
@@ -63,18 +85,35 @@ def read_text(source: Source, named: bool = True) -> Manifest:
         elif not _is_object(found.value):
             strays.append(Unreadable("this document has no apiVersion and kind", found.start))
         else:
-            objects += 1
-            neighbours += neighbours_in(found.value)
-            entries += _entries(found)
+            has_objects, value, line = True, found.value, source.line_of(found.start)
+            neighbours += (near := neighbours_in(value, Origin(source.path, line)))
+            if (group_of(value), value["kind"]) in DEPLOYERS:
+                deployers.append(Deployer(source.name, line, value))
+            elif workloads := workloads_in(value):
+                entries += _entries(found, workloads)
+            elif not near:
+                passed_over.append(sys.intern(value["kind"]))
+    manifest = Manifest(source, has_objects, entries, neighbours, (), deployers, passed_over)
+    return manifest, errors, strays
 
-    if errors and (template := next((e for e in errors if _is_template(text, e)), None)):
-        # What does parse in a template may still be missing whatever a directive would add.
-        return Manifest(source, [], [], [], bool(objects) or _is_manifest(text), template.index)
-    if not objects and not (errors and (named or _is_manifest(text))):
-        return Manifest(source, [], [], [], False)
-    errors = sorted(errors + (strays if objects else []), key=lambda error: error.index)
-    problems = [Problem(source.name, source.line_of(e.index), e.cause) for e in errors]
-    return Manifest(source, entries, neighbours, problems, True)
+
+def _less_templates(found: Manifest, unread: list[int], stumbled: list[int]) -> Manifest:
+    """A document that parses may still lack whatever a directive on a line of its own would add."""
+    templates = list(templates_in(found.source, unread))
+    starts = [start for start, _, _ in templates]
+
+    def is_whole(entry: Entry) -> bool:
+        before = bisect(starts, entry.start)
+        return not before or entry.start >= templates[before - 1][1]
+
+    listed = [(start, end, what) for start, end, what in templates if what]
+    start, end, _ = listed[0] if listed else (0, 0, None)
+    return found._replace(
+        is_kubernetes=True,
+        entries=list(filter(is_whole, found.entries)),
+        templates=[what for _, _, what in listed],
+        template_at=next((index for index in stumbled if start <= index <= end), start),
+    )
 
 
 def documents_in(text: str, around: Iterable[int] | None = None) -> Iterator[Document | Unreadable]:
@@ -121,11 +160,8 @@ def _opened(documents: Iterator[Document]) -> Iterator[Document]:
             yield document
 
 
-def _entries(document: Document) -> list[Entry]:
-    workloads = workloads_in(document.value)
-    if not workloads or "test" in dig_text(
-        document.value, "metadata", "annotations", "helm.sh/hook"
-    ):
+def _entries(document: Document, workloads: list[Workload]) -> list[Entry]:
+    if "test" in dig_text(document.value, "metadata", "annotations", "helm.sh/hook"):
         return []
     packed = marshal.dumps(document.outline)
     return [Entry(workload, document.start, document.offset, packed) for workload in workloads]
@@ -169,18 +205,3 @@ def _is_manifest(text: str) -> bool:
     return bool(re.search(_LOOKS_LIKE_KUBERNETES, text)) and (
         "kind" in lowered or "metadata" in lowered
     )
-
-
-def _is_template(text: str, error: Unreadable) -> bool:
-    """Whether the parser stumbled on a directive, rather than in a file that has one somewhere."""
-    if "limit" in error.cause:
-        return False
-    for index in {error.index, error.context}:
-        before = text[max(index - 1000, 0) : index].split("\n")
-        line = before.pop() + text[index : index + 1000].partition("\n")[0]
-        above = next((other for other in reversed(before) if other.strip()), "")
-        # In quotes, braces are no trouble to the parser, unless they hold more quotes.
-        near = re.sub(r"""(?<=[\s\[,])("[^"]*"|'[^']*')(?=[\s\],]|$)""", "", f"{above}\n{line}")
-        if re.search(r"\{\{|\{%|<%|(?m:^[\s-]*[$%]\{)|[\[{].*\$\{", near):
-            return True
-    return False

@@ -4,28 +4,34 @@ Each process summarises the files that it parsed, the summaries make one context
 process makes its files into a set of objects.
 """
 
-from collections.abc import Collection, Iterable
+import os
+from collections.abc import Collection, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.inventory import Neighbour
+from k8s_grace_engine.checking import examine
+from k8s_grace_engine.inventory import Inventory, Neighbour
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..model.objects import FileFinding, LocatedWorkload, Manifest, ObjectSet
+from ..inputs import Inputs
+from ..inputs.walking import repository_of
+from ..model.objects import Deployer, Elsewhere, FileFinding, LocatedWorkload, Manifest, ObjectSet
+from ..model.results import Result
 from ..model.source import STDIN
+from ..parsing.templates import NOT_YET_YAML
 from ..policy import Policy
 from ..rendering import Rendered
 from .owners import Ownership, ownership_of, repeats
 
-_TEMPLATE = not_rendered(
-    "it is a template, and not yet YAML", "render it, and pipe the result to k8s-grace-lint -"
-)
+_TEMPLATE = not_rendered(NOT_YET_YAML, "render it, and pipe the result to k8s-grace-lint -")
 
 
 class Summary(NamedTuple):
     """What a workload in another file may depend on in these."""
 
-    neighbours: dict[str, list[Neighbour]]  # by file
+    neighbours: dict[str, Sequence[Neighbour]]  # by file
     workloads: list[Ownership]
+    deployers: list[Deployer]
+    other_files: list[str]  # no manifests, and so perhaps values
 
 
 class Context(NamedTuple):
@@ -35,11 +41,14 @@ class Context(NamedTuple):
 
 
 def summarise(manifests: Iterable[Manifest]) -> Summary:
-    summary = Summary({}, [])
+    summary = Summary({}, [], [], [])
     for manifest in manifests:
         if manifest.neighbours:
             summary.neighbours[manifest.source.name] = manifest.neighbours
         summary.workloads.extend(ownership_of(entry.workload) for entry in manifest.entries)
+        summary.deployers.extend(manifest.deployers)
+        if not manifest.is_kubernetes:
+            summary.other_files.append(manifest.source.name)
     return summary
 
 
@@ -49,7 +58,8 @@ def context_of(summaries: list[Summary], rendered: Rendered, policy: Policy) -> 
     # In the order of the files, so that nothing depends on how they were shared out.
     neighbours = [neighbour for name in names for neighbour in by_file.get(name, ())]
     workloads = [workload for part in summaries for workload in part.workloads]
-    if policy.with_repository and workloads:  # a change to other files need not wait for it
+    # A change to other files need not wait for it.
+    if policy.with_repository and (workloads or any(part.deployers for part in summaries)):
         from .repository import other_manifests
 
         named = [name for name in names if name != STDIN]
@@ -58,6 +68,40 @@ def context_of(summaries: list[Summary], rendered: Rendered, policy: Policy) -> 
         neighbours += [neighbour for found in others.neighbours.values() for neighbour in found]
         workloads += others.workloads
     return Context(neighbours, repeats(workloads), rendered.unsure)
+
+
+def releases_elsewhere(summaries: list[Summary], inputs: Inputs, policy: Policy) -> Elsewhere:
+    if policy.with_repository and (inputs.charts or any(part.other_files for part in summaries)):
+        from .repository import other_releases
+
+        return other_releases(policy, inputs)
+    return Elsewhere()
+
+
+def in_whole_repository(
+    results: list[Result], context: Context, named: Collection[str], policy: Policy
+) -> Iterator[Result]:
+    """Each plain workload that has findings once more, as a run on the whole would see it.
+
+    A fix must also suit a load balancer in a file that it was not given.
+    """
+    root = repository_of(".")
+    if policy.with_repository or not root or root in map(os.path.abspath, policy.paths):
+        return
+    due = [x for x in results if x.findings and not x.located.trace and x.file != STDIN]
+    if not due:
+        return
+    from .repository import other_manifests
+
+    others = [
+        x for manifest in other_manifests(policy, named, (), False) for x in manifest.neighbours
+    ]
+    inventory = Inventory([*context.neighbours, *others])
+    for result in due if others else ():
+        workload, near = result.located.workload, inventory.seen_from(result.located.source.path)
+        settings = policy.settings_for((result.file,), workload)
+        subject = examine(workload, settings, near, policy.assume_webhook)
+        yield result._replace(subject=subject, findings=[], reported=False)
 
 
 def relate(manifests: list[Manifest], context: Context) -> ObjectSet:
@@ -73,8 +117,10 @@ def relate(manifests: list[Manifest], context: Context) -> ObjectSet:
         unrendered=[
             FileFinding(manifest.source, manifest.template_at, _TEMPLATE)
             for manifest in manifests
-            if manifest.template_at is not None and manifest.is_kubernetes
+            if manifest.templates
         ],
+        unchecked=[item for manifest in manifests for item in manifest.templates],
+        passed_over=[kind for manifest in manifests for kind in manifest.passed_over],
         files=len(manifests),
         skipped=sum(not manifest.is_kubernetes for manifest in manifests),
     )

@@ -4,17 +4,20 @@ pre-commit names only the changed files, and splits a long list among several ru
 """
 
 import os
+import re
 from collections.abc import Collection, Iterator
 
 from k8s_grace_engine.inventory import NEIGHBOUR_KINDS
 
 from ..files import MAX_FILE_BYTES, decoded, read_bytes
-from ..inputs import find_inputs
+from ..inputs import Inputs, find_inputs
 from ..inputs.walking import repository_of
-from ..model.objects import Manifest
+from ..model.objects import Elsewhere, Manifest
 from ..model.source import Source
+from ..parsing import parse_files
 from ..parsing.manifests import read_text
 from ..policy import Policy
+from ..rendering import render_overlays
 
 
 def other_manifests(
@@ -25,8 +28,7 @@ def other_manifests(
     `unbuilt` are the resources of overlays that failed to build, which count as plain.
     Workloads are looked for only if `owners` are wanted.
     """
-    root = os.path.relpath(repository_of(".") or ".")
-    found = find_inputs(policy._replace(paths=[root], as_found=True))
+    found = _everything(policy)
     skipped = set(map(os.path.realpath, named))
     if found.kustomizations:
         from ..rendering.kustomizations import Kustomizations
@@ -39,6 +41,27 @@ def other_manifests(
         text = "" if os.path.realpath(name) in skipped else _text_of(name)
         if owners or any(kind in text for kind in NEIGHBOUR_KINDS):
             yield read_text(Source(name, text), named=False)
+
+
+def other_releases(policy: Policy, inputs: Inputs) -> Elsewhere:
+    """What may deploy a chart that was given, or use a values file that was."""
+    found, given = (
+        _everything(policy),
+        set(map(os.path.realpath, [*inputs.files, *inputs.helmfiles])),
+    )
+    names = [name for name in found.files if re.search("HelmRelease|argoproj.io", _text_of(name))]
+    # As if they had been named, so that the overlays which use them are built.
+    narrowed = policy._replace(paths=names, as_found=True, fix=None)
+    rendered = render_overlays(find_inputs(narrowed), narrowed)
+    deployers = [x for objects in rendered.sets for x in objects.deployers]
+    deployers += [x for manifest in parse_files(rendered.plain) for x in manifest.deployers]
+    deployers = [x for x in deployers if os.path.realpath(x.file) not in given]
+    return Elsewhere(deployers, [x for x in found.helmfiles if os.path.realpath(x) not in given])
+
+
+def _everything(policy: Policy) -> Inputs:
+    root = os.path.relpath(repository_of(".") or ".")
+    return find_inputs(policy._replace(paths=[root], as_found=True, fix=None))
 
 
 def _text_of(name: str) -> str:

@@ -3,80 +3,158 @@
 import os
 import re
 from bisect import bisect
-from collections.abc import Callable, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from glob import escape, glob
+from tempfile import TemporaryDirectory
 
-from k8s_grace_engine.fields import dig, dig_list
+from k8s_grace_engine.fields import dig, dig_list, dig_text
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..model.objects import FileFinding, LocatedWorkload, ObjectSet
+from ..model.objects import FileFinding, LocatedWorkload, Manifest, ObjectSet, Unchecked
 from ..model.source import Source
 from ..parsing.manifests import first_value, read_file
 from ..policy import Policy, Render
+from ..releases import Inline, Release
 from ..terminal import with_progress
-from .programs import NotRendered, render
-from .templates import object_in, site_in
+from .outputs import traced_deployers, traced_neighbours
+from .programs import Job, NotRendered, rendering, write_scratch
+from .templates import object_in, site_in, values_key
+
+_Templates = Callable[[str], Source]
+_RELEASE_NAME = r"[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?"
 
 
-def render_charts(charts: Sequence[Render], policy: Policy) -> list[ObjectSet]:
-    arguments = [f"--set={assignment}" for assignment in policy.helm_assignments]
-    if version := policy.settings.kube_version:
-        arguments.append(f"--kube-version={version[0]}.{version[1]}.0")
-    return [
-        _render_chart(directory, [*values, *policy.helm_values], arguments)
-        for directory, values in with_progress(charts, len(charts), "charts")
+def run_helm(charts: Sequence[Render | Release], policy: Policy) -> list[ObjectSet]:
+    """A set for each, in order. A library chart makes nothing."""
+    described = [_chart_file(item.chart) for item in charts]
+    due = [
+        (number, item, source)
+        for number, (item, source) in enumerate(zip(charts, described, strict=True))
+        if "library" not in source.text or dig(first_value(source.text), "type") != "library"
     ]
+    sets = [ObjectSet()] * len(charts)
+    with TemporaryDirectory() as scratch:
+        jobs = (_job(item, x.name, policy, scratch, number) for number, item, x in due)
+        with rendering(jobs) as outputs:
+            shown = with_progress(outputs, len(due), "charts")
+            for (number, item, source), output in zip(due, shown, strict=True):
+                sets[number] = _objects(item, source, output, policy)
+    return sets
 
 
-def _render_chart(directory: str, values: Sequence[str], arguments: Sequence[str]) -> ObjectSet:
-    chart = read_file(os.path.normpath(os.path.join(directory, "Chart.yaml"))).source
-    if dig(first_value(chart.text), "type") == "library":
-        return ObjectSet()
+def _job(item: Render | Release, name: str, policy: Policy, scratch: str, number: int) -> Job:
+    # Left to itself, helm takes the namespace of the current context, which differs by developer.
+    flags = ["--skip-tests", f"--namespace={os.environ.get('HELM_NAMESPACE') or 'default'}"]
+    if version := policy.settings.kube_version:
+        flags.append(f"--kube-version={version[0]}.{version[1]}.0")
+    flags += policy.helm_flags
+    # An absolute path cannot be taken for a chart in a repository, nor for a URL.
+    operands = [os.path.abspath(item.chart)]
+    if isinstance(item, Release):
+        flags += [*item.flags, *[f"--namespace={item.namespace}"] * bool(item.namespace)]
+        if re.fullmatch(_RELEASE_NAME, item.name):
+            flags = [flag for flag in flags if not flag.startswith("--name-template")]
+            operands.insert(0, item.name)
+    for place, values in enumerate([*item.values, *policy.helm_values]):
+        if isinstance(values, Inline):
+            values = write_scratch(scratch, f"{number}-{place}.yaml", values.text)
+        # helm splits this flag's value as CSV.
+        flags.append('--values="{}"'.format(os.path.abspath(values).replace('"', '""')))
+    flags += [f"--set={assignment}" for assignment in policy.helm_assignments]
+    advice = "give it what it needs with --values or --set, or run helm dependency build"
+    return Job(["helm", "template", *operands, *flags], name, advice)
 
+
+def _objects(
+    item: Render | Release, chart: Source, output: Manifest | NotRendered, policy: Policy
+) -> ObjectSet:
     @cache
     def template(name: str) -> Source:
-        path = os.path.normpath(_on_disk(directory, name))
+        path = os.path.normpath(_on_disk(item.chart, name))
         return read_file(path).source if os.path.isfile(path) else chart  # a packed subchart
 
-    # An absolute path cannot be taken for a flag, or for a chart in a repository.
-    command = ["helm", "template", os.path.abspath(directory), "--skip-tests"]
-    # Left to itself, helm takes the namespace of the current context, which differs by developer.
-    command.append(f"--namespace={os.environ.get('HELM_NAMESPACE') or 'default'}")
-    command += [*(f"--values={path}" for path in values), *arguments]
-    advice = "give it what it needs with --values or --set, or run helm dependency build"
-    try:
-        rendered = render(command, chart.name, advice)
-    except NotRendered as error:
-        given = filter(os.path.isfile, [_on_disk(directory, "values.yaml"), *values])
-        broken = [p for path in given for p in read_file(os.path.normpath(path)).problems]
-        return ObjectSet(problems=broken, unrendered=[_failure(error, chart, template)])
+    if isinstance(output, NotRendered):
+        if isinstance(item, Release):
+            return ObjectSet(unchecked=[item.written._replace(reason=output.cause)])
+        given = [_on_disk(item.chart, "values.yaml"), *item.values, *policy.helm_values]
+        files = (read_file(os.path.normpath(path)) for path in given if os.path.isfile(path))
+        broken = [problem for file in files for problem in file.problems]
+        return _failure(output, chart, template)._replace(problems=broken)
 
-    marks = list(re.finditer(r"(?m)^# Source: [^/\n]+/(.+?)\r?$", rendered.source.text))
-    starts = [mark.start() for mark in marks]
-    workloads = []
-    for entry in rendered.entries:
-        before = bisect(starts, entry.start)
-        source = template(marks[before - 1][1]) if before else chart
-        trace = partial(site_in, source, object_in(source, entry.workload), entry.workload)
-        workloads.append(LocatedWorkload(rendered.source, entry, trace))
-    problems = [
-        problem._replace(line=1, message=f"line {problem.line} of helm's output: {problem.message}")
-        for problem in rendered.problems
-    ]
-    unrendered = []
-    if rendered.template_at is not None:
-        finding = not_rendered("helm's output is itself a template", "pipe in its final form")
-        unrendered.append(FileFinding(chart, 0, finding))
-    return ObjectSet(workloads, rendered.neighbours, problems, unrendered)
+    rendered, release = output.source, item if isinstance(item, Release) else None
+    marks = list(re.finditer(r"(?m)^# Source: [^/\n]+/(.+?)\r?$", rendered.text))
+    lines = [rendered.line_of(mark.start()) for mark in marks]
+
+    def template_at(line: int) -> str:
+        return marks[before - 1][1] if (before := bisect(lines, line)) else "Chart.yaml"
+
+    def trace(kind: str, name: str, line: int) -> tuple[Source, int]:
+        source = template(template_at(line))
+        return source, source.line_of(object_in(source, kind, name))
+
+    objects = ObjectSet()
+    if output.templates:
+        cause = NotRendered("helm's output is itself a template", "pipe in its final form")
+        objects = _failure(cause, chart, template)
+    if release and release.lacks:
+        reason = f"it is checked without {release.lacks}"
+        objects = objects._replace(
+            unchecked=[*objects.unchecked, release.written._replace(reason=reason)]
+        )
+    return objects._replace(
+        workloads=list(_workloads(output, template_at, template, release)),
+        neighbours=list(traced_neighbours(output, trace)),
+        deployers=list(traced_deployers(output, trace)),
+        passed_over=output.passed_over,
+        problems=[
+            problem._replace(
+                line=1, message=f"line {problem.line} of helm's output: {problem.message}"
+            )
+            for problem in output.problems
+        ],
+    )
 
 
-def _failure(error: NotRendered, chart: Source, template: Callable[[str], Source]) -> FileFinding:
+def _workloads(
+    output: Manifest,
+    template_at: Callable[[int], str],
+    template: _Templates,
+    release: Release | None,
+) -> Iterator[LocatedWorkload]:
+    made = Counter[object]()
+    for entry in output.entries:
+        workload, name = entry.workload, template_at(output.source.line_of(entry.start))
+        source = template(name)
+        start = object_in(source, workload.kind, workload.name)
+        # A subchart's values stand under its name.
+        subcharts = "".join(f"{step}." for step in re.findall(r"charts/([^/]+)/", name))
+        made[name, start] += 1
+        yield LocatedWorkload(
+            output.source,
+            entry,
+            partial(site_in, source, start, workload),
+            unsure=bool(release and release.lacks),
+            release=release.reference if release else None,
+            place=(name, start, made[name, start]),
+            values_key=partial(values_key, source, start, workload, subcharts),
+        )
+
+
+def _failure(error: NotRendered, chart: Source, template: _Templates) -> ObjectSet:
     """At the template that helm blames for making bad YAML; for anything else, at the chart."""
+    source, advice = chart, error.advice
     if blamed := re.search(r"YAML parse error on [^/\s]+/(\S+): ", error.cause):
-        advice = "run helm template --debug to see the YAML that it makes"
-        return FileFinding(template(blamed[1]), 0, not_rendered(error.cause, advice))
-    return FileFinding(chart, 0, not_rendered(error.cause, error.advice))
+        source, advice = (
+            template(blamed[1]),
+            "run helm template --debug to see the YAML that it makes",
+        )
+    name = dig_text(first_value(chart.text), "name")
+    return ObjectSet(
+        unrendered=[FileFinding(source, 0, not_rendered(error.cause, advice))],
+        unchecked=[Unchecked(source.name, 1, "Chart", name, error.cause)],
+    )
 
 
 def _on_disk(chart: str, name: str) -> str:
@@ -92,5 +170,9 @@ def _on_disk(chart: str, name: str) -> str:
     return os.path.join(chart, name)
 
 
+def _chart_file(chart: str) -> Source:
+    return read_file(os.path.normpath(os.path.join(chart, "Chart.yaml"))).source
+
+
 def _description(chart: str) -> object:
-    return first_value(read_file(os.path.join(chart, "Chart.yaml")).source.text)
+    return first_value(_chart_file(chart).text)

@@ -1,9 +1,6 @@
-"""A kustomization, built by kustomize, with each field traced to its base or patch."""
+"""What kustomize has built, with each field traced to its base or patch."""
 
-import json
 import os
-import shutil
-import tempfile
 from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
@@ -16,19 +13,22 @@ from ..model.source import Source
 from ..parsing.manifests import documents_in, first_value
 from ..parsing.values import Document
 from .kustomizations import Kustomization, Kustomizations, Route
+from .outputs import traced_deployers, traced_neighbours
 from .patches import Patch, patches_of, same_field
-from .programs import NotRendered, render
 
 _ORIGIN = "config.kubernetes.io/origin"
 
 
-def build_kustomization(
-    root: str, known: Kustomizations, read: Callable[[str], Manifest]
+def built_objects(
+    rendered: Manifest,
+    outer: str,
+    root: str,
+    known: Kustomizations,
+    read: Callable[[str], Manifest],
 ) -> ObjectSet:
-    """Raises NotRendered. `read` gives the manifest at a real path."""
+    """Origins count from `outer`. `read` gives the manifest at a real path."""
     tree = known.tree(root)
     own = read(tree[0].file).source
-    rendered, outer = _build(root, own.name)
     objects = {d.start: d.value for d in documents_in(rendered.source.text) if type(d) is Document}
     routes = known.routes(root)
 
@@ -62,28 +62,32 @@ def build_kustomization(
         trace = partial(_trace, own, base, layers, built)
         workloads.append(LocatedWorkload(rendered.source, entry, trace, built_by=own.name))
     problems = [problem._replace(line=1) for problem in rendered.problems]
-    return ObjectSet(workloads, rendered.neighbours, problems)
+    by_line = {rendered.source.line_of(start): value for start, value in objects.items()}
+
+    def written_at(kind: str, name: str, line: int) -> tuple[Source, int]:
+        if (origin := _origin(by_line[line], outer)) not in routes:
+            return own, 1
+        return read(origin).source, _written_at(read(origin), kind, name)
+
+    return ObjectSet(
+        workloads,
+        list(traced_neighbours(rendered, written_at)),
+        problems,
+        passed_over=rendered.passed_over,
+        deployers=list(traced_deployers(rendered, written_at)),
+    )
 
 
-def _build(directory: str, name: str) -> tuple[Manifest, str]:
-    """The output, and the directory from which the paths of its origins count."""
-    program = ["kustomize", "build"] if shutil.which("kustomize") else ["kubectl", "kustomize"]
-    if not shutil.which(program[0]):
-        raise NotRendered("kustomize is not installed", "put kustomize or kubectl on PATH")
-    # Only the outermost kustomization can ask where objects came from, so we add one.
-    with tempfile.TemporaryDirectory() as scratch:
-        outer = os.path.realpath(scratch)
-        wrapper = {
-            "resources": [os.path.relpath(directory, outer)],
-            "buildMetadata": ["originAnnotations"],
-        }
-        try:
-            with open(os.path.join(outer, "kustomization.yaml"), "w") as file:
-                json.dump(wrapper, file)
-        except OSError as error:  # a failed write does not say where
-            raise OSError(error.errno, error.strerror, os.path.dirname(outer)) from None
-        advice = f"run {' '.join(program)} {os.path.dirname(name) or '.'} to see it in full"
-        return render([*program, outer], name, advice), outer
+def _written_at(manifest: Manifest, kind: str, name: str) -> int:
+    """The line of the object that became `name`, which may have gained a prefix and a suffix."""
+    objects = [(x.reference.kind, x.reference.name, x.origin.line) for x in manifest.neighbours]
+    objects += [
+        (x.value["kind"], dig_text(x.value, "metadata", "name"), x.line) for x in manifest.deployers
+    ]
+    fitting = [
+        (len(own), line) for own_kind, own, line in objects if own_kind == kind and own in name
+    ]
+    return max(fitting, default=(0, 1))[1]
 
 
 def _origin(built: object, outer: str) -> str:

@@ -6,16 +6,14 @@ from itertools import pairwise
 from typing import NamedTuple
 
 from k8s_grace_engine.fields import Path, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.workload import GRACE, Workload
+from k8s_grace_engine.workload import Workload
 
-from ..model.objects import LocatedWorkload, Manifest, Site
+from ..model.objects import CHECKED_FIELDS, LocatedWorkload, Manifest, Site
 from ..model.outline import indexes_along
 from ..model.source import Source
 from ..parsing.manifests import documents_in, first_value
 from ..parsing.values import Document
 from .kustomizations import PATCH_KEYS, Kustomization
-
-_CHECKED_FIELDS = rf"\b(lifecycle|readinessProbe|{GRACE})\b"
 
 
 class Patch(NamedTuple):
@@ -27,9 +25,7 @@ class Patch(NamedTuple):
 
     @property
     def bears_on_findings(self) -> bool:
-        return (
-            re.compile(_CHECKED_FIELDS).search(self.source.text, self.start, self.end) is not None
-        )
+        return re.compile(CHECKED_FIELDS).search(self.source.text, self.start, self.end) is not None
 
     def is_for(self, built: object, names: Collection[str]) -> bool:
         """`names` are those that the object has had so far: kustomize takes any of them."""

@@ -1,41 +1,100 @@
-"""Running helm and kustomize."""
+"""Running helm and kustomize, several at a time."""
 
+import os
 import re
 import subprocess
+from collections import deque
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from typing import NamedTuple
 
 from ..files import decoded
 from ..model.objects import Manifest
+from ..parallel import usable_cores
 from ..parsing.manifests import read_data
 
 _TIMEOUT_SECONDS = 120
 
 
-class NotRendered(Exception):
-    def __init__(self, cause: str, advice: str) -> None:
-        super().__init__(cause)
-        self.cause, self.advice = cause, advice
+class Job(NamedTuple):
+    command: list[str]
+    name: str  # to give its output
+    advice: str  # if it fails
 
 
-def render(command: list[str], name: str, advice: str) -> Manifest:
-    """What `command` prints, read as a manifest called `name`."""
-    program = command[0]
+class NotRendered(NamedTuple):
+    cause: str
+    advice: str
+
+
+_Running = tuple[Job, "subprocess.Popen[bytes] | NotRendered"]
+
+
+@contextmanager
+def rendering(jobs: Iterable[Job]) -> Iterator[Iterator[Manifest | NotRendered]]:
+    """What each prints, in order. The next run while one is read, and none outlives this."""
+    running: deque[_Running] = deque()
+
+    def outputs() -> Iterator[Manifest | NotRendered]:
+        for job in jobs:
+            running.append((job, _start(job)))
+            if len(running) > usable_cores():
+                yield _finish(running)
+        while running:
+            yield _finish(running)
+
+    try:
+        yield outputs()
+    finally:
+        for _, process in running:
+            if not isinstance(process, NotRendered):
+                with process:
+                    process.kill()
+
+
+def _start(job: Job) -> "subprocess.Popen[bytes] | NotRendered":
+    program, pipe = job.command[0], subprocess.PIPE
     try:
         # A pipe, not a file: helm exits with 0 when a full disk has cut its output short.
-        done = subprocess.run(
-            command, stdin=subprocess.DEVNULL, capture_output=True, timeout=_TIMEOUT_SECONDS
-        )
+        return subprocess.Popen(job.command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
     except FileNotFoundError:
-        raise NotRendered(f"{program} is not installed", f"put {program} on PATH") from None
-    except OSError as error:
-        raise NotRendered(f"{program} cannot run: {error.strerror}", advice) from None
+        return NotRendered(f"{program} is not installed", f"put {program} on PATH")
+    except (OSError, ValueError) as error:
+        return NotRendered(f"{program} cannot run: {error}", job.advice)
+
+
+def _finish(running: deque[_Running]) -> Manifest | NotRendered:
+    job, process = running[0]
+    outcome = process if isinstance(process, NotRendered) else _output(job, process)
+    running.popleft()  # only now, so that a signal meanwhile still ends it
+    return outcome
+
+
+def _output(job: Job, process: "subprocess.Popen[bytes]") -> Manifest | NotRendered:
+    program = job.command[0]
+    try:
+        output, complaint = process.communicate(timeout=_TIMEOUT_SECONDS)
     except subprocess.TimeoutExpired:
-        raise NotRendered(f"{program} took over {_TIMEOUT_SECONDS} s", advice) from None
-    if done.returncode < 0:
-        cause = f"{program} was ended by signal {-done.returncode}"
-        raise NotRendered(cause, "see whether it ran out of memory")
-    if done.returncode:
-        raise NotRendered(f"{program} failed: {_gist(decoded(done.stderr))}", advice)
-    return read_data(name, done.stdout)
+        with process:
+            process.kill()
+        return NotRendered(f"{program} took over {_TIMEOUT_SECONDS} s", job.advice)
+    if process.returncode < 0:
+        cause = f"{program} was ended by signal {-process.returncode}"
+        return NotRendered(cause, "see whether it ran out of memory")
+    if process.returncode:
+        return NotRendered(f"{program} failed: {_gist(decoded(complaint))}", job.advice)
+    return read_data(job.name, output)
+
+
+def write_scratch(directory: str, name: str, text: str) -> str:
+    path = os.path.join(directory, name)
+    try:
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "w", encoding="utf-8", errors="replace") as file:
+            file.write(text)
+    except OSError as error:  # a failed write does not say where
+        raise OSError(error.errno, error.strerror, os.path.dirname(directory)) from None
+    return path
 
 
 def _gist(complaint: str) -> str:

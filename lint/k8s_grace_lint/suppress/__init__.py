@@ -46,7 +46,9 @@ def wanted_for_fix(
         findings = [f for f in result.findings if f.fixable and not is_excused(located, f)]
         muted = {
             request
-            for request in (sleep_requests(result.subject) if findings else ())
+            for request in (
+                sleep_requests(result.subject) if findings or not result.reported else ()
+            )
             if not _severity(located, request._replace(severity="note"), policy, comments)
             or is_excused(located, request)
         }

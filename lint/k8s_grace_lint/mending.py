@@ -1,0 +1,96 @@
+"""What --fix would write into one object, which every build of it then gets, and whether it may."""
+
+from collections.abc import Collection, Iterator, Mapping, Sequence
+from typing import NamedTuple
+
+from k8s_grace_engine.budget import Budget, Sleep
+from k8s_grace_engine.checking import check, remedy, side_effects
+from k8s_grace_engine.edits import Edit, edits_for
+from k8s_grace_engine.findings import Finding
+from k8s_grace_engine.layouts import lacks_image
+from k8s_grace_engine.traffic import injection_choice
+from k8s_grace_engine.workload import Workload
+
+from .model.results import Result
+
+
+class Mending(NamedTuple):
+    written: Workload
+    edits: list[Edit]
+    obstacle: str = ""  # why they are not to be made
+    besides: Sequence[str] = ()  # what it would take as well
+
+
+def mending_of(builds: Sequence[Result], rules: Collection[str]) -> Mending:
+    origin = builds[0].located.origin.entry
+    written = origin.workload if origin else builds[0].located.workload
+    budgets = [x for build in builds if (x := _remedy(build, build.findings, written))]
+    if not budgets:
+        return Mending(written, [], _obstacle(builds, {}))
+    if any(budget.sleeps for budget in budgets):
+        # A build that is not reported may need a longer wait.
+        others = (build for build in builds if not build.reported)
+        budgets += [x for b in others if (x := _remedy(b, list(check(b.subject, rules)), written))]
+
+    sleeps: dict[str, int] = {}
+    for container, seconds in (sleep for budget in budgets for sleep in budget.sleeps):
+        sleeps[container.name] = max(sleeps.get(container.name, 0), seconds)
+    grace = max(budget.grace or 0 for budget in budgets)
+    due = [Sleep(x, sleeps[x.name]) for x in written.pod.containers if x.name in sleeps]
+    edits = edits_for(
+        written.pod, Budget(tuple(due), grace, ()), builds[0].subject.settings.native_sleep
+    )
+    if obstacle := _obstacle(builds, sleeps):
+        return Mending(written, edits, obstacle)
+
+    harms = list(_harms(builds, sleeps, grace, rules))
+    besides = [f"{where}for container {x.container}, {x.help}" for where, x in harms]
+    new_rules = " and ".join(dict.fromkeys(finding.rule for _, finding in harms))
+    obstacle = new_rules and f"that alone would give it {new_rules}"
+    return Mending(written, edits, obstacle, list(dict.fromkeys(besides)))
+
+
+def _remedy(build: Result, findings: list[Finding], written: Workload) -> Budget | None:
+    names = {container.name for container in written.pod.containers}
+
+    def is_muted(request: Finding) -> bool:
+        return request in build.muted or request.container not in names
+
+    return remedy(build.subject, findings, is_muted)
+
+
+def _harms(
+    builds: Sequence[Result], sleeps: Mapping[str, int], grace: int, rules: Collection[str]
+) -> Iterator[tuple[str, Finding]]:
+    for build in builds:
+        muted = {(request.rule, request.container) for request in build.muted}
+        where = build.located.built_by and f"in {build.located.built_by}, "
+        for finding in side_effects(build.subject, sleeps, grace, rules):
+            if (finding.rule, finding.container) not in muted:
+                yield where, finding
+
+
+def _obstacle(builds: Sequence[Result], sleeps: Collection[str]) -> str:
+    first = builds[0].located
+    if (entry := first.origin.entry) is None:
+        return "it is rendered from a template"
+    if any(build.located.unsure for build in builds):
+        return "an overlay that could not be built may change its hooks or its grace period"
+    if first.trace and lacks_image(entry.workload.pod):
+        return "it is put together from patches"
+    if not all(_stops_alike(entry.workload, build.located.workload) for build in builds):
+        return "an overlay changes its hooks or its grace period"
+    for subject in (build.subject for build in builds if sleeps):
+        if injection_choice(subject.workload) == "false":
+            return "an overlay opts it out"
+        if any(worker.name in sleeps for worker in subject.traffic.workers):
+            return "an overlay makes it a queue worker, which must not sleep"
+    return ""
+
+
+def _stops_alike(written: Workload, built: Workload) -> bool:
+    hooks = {container.name: container.hook for container in built.pod.containers}
+    return written.pod.grace == built.pod.grace and all(
+        hooks.get(container.name, container.hook) == container.hook
+        for container in written.pod.containers
+    )

@@ -1,0 +1,66 @@
+"""Releases: the local charts that Flux, Argo CD and helmfile deploy, each with its values."""
+
+import os
+from collections import defaultdict
+from collections.abc import Iterable, Iterator, Sequence
+from functools import partial
+
+from k8s_grace_engine.fields import dig, dig_text
+from k8s_grace_engine.inventory import Named, Neighbour
+from k8s_grace_engine.inventory.nearness import nearest
+from k8s_grace_engine.layouts import group_of
+
+from ..model.objects import Deployer, Unchecked
+from ..parsing.manifests import documents_in, read_file
+from ..parsing.values import Document
+from . import argo, flux
+from .helmfile import helmfile
+from .release import Inline, NotLocal, Release
+
+__all__ = ["Inline", "Release", "releases_in"]
+
+_ConfigMaps = dict[tuple[str, str], list[Named]]  # by namespace and name
+
+
+def releases_in(
+    deployers: Iterable[Deployer], helmfiles: Iterable[str], neighbours: Sequence[Neighbour]
+) -> Iterator[Release | Unchecked]:
+    """`neighbours` are those of the plain files."""
+    config_maps: _ConfigMaps = defaultdict(list)
+    for item in neighbours:
+        if isinstance(item, Named) and item.reference.kind == "ConfigMap":
+            config_maps[item.keys[0][0], item.reference.name].append(item)
+    for deployer in deployers:
+        try:
+            yield from _deployed_by(deployer, config_maps)
+        except NotLocal as why:
+            yield deployer.unchecked(str(why))
+    for path in helmfiles:
+        yield from helmfile(path)
+
+
+def _deployed_by(deployer: Deployer, config_maps: _ConfigMaps) -> Iterable[Release | Unchecked]:
+    match group_of(deployer.value), deployer.value["kind"]:
+        case "helm.toolkit.fluxcd.io", _:
+            return [flux.helm_release(deployer, partial(_data_of, deployer, config_maps))]
+        case "kustomize.toolkit.fluxcd.io", _:
+            return flux.kustomization(deployer)
+        case "argoproj.io", "Application":
+            return argo.application(deployer, deployer.value)
+        case "argoproj.io", _:
+            return argo.application_set(deployer)
+    return [deployer.unchecked("its controller fetches or renders what it deploys")]
+
+
+def _data_of(deployer: Deployer, config_maps: _ConfigMaps, name: str) -> object:
+    """A neighbour keeps only short values, so a plain file is read again for this."""
+    key = dig_text(deployer.value, "metadata", "namespace") or "default", name
+    if deployer.config_maps is not None:
+        return deployer.config_maps.get(key)
+    if not (found := nearest(os.path.abspath(deployer.file), config_maps[key])):
+        return None
+    source = read_file(found.origin.file).source
+    for document in documents_in(source.text):
+        if isinstance(document, Document) and source.line_of(document.start) == found.origin.line:
+            return dig(document.value, "data")
+    return None

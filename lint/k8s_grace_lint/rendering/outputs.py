@@ -1,0 +1,40 @@
+"""The objects beside the workloads in rendered output, moved to where they are written."""
+
+from collections.abc import Callable, Iterator
+
+from k8s_grace_engine.fields import dig, dig_text
+from k8s_grace_engine.inventory import Named, Neighbour, Origin
+
+from ..model.objects import Deployer, Manifest
+from ..model.source import Source
+from ..parsing.manifests import documents_in
+from ..parsing.values import Document
+
+# From an object's kind, name and line in the output to the file and line that it is written at.
+Tracer = Callable[[str, str, int], tuple[Source, int]]
+
+
+def traced_neighbours(output: Manifest, trace: Tracer) -> Iterator[Neighbour]:
+    for item in output.neighbours:
+        kind, name, _ = item.reference
+        source, line = trace(kind, name, item.origin.line)
+        origin = Origin(source.path, line)
+        if isinstance(item, Named):
+            yield item._replace(reference=item.reference._replace(origin=origin))
+        else:
+            yield item._replace(origin=origin)
+
+
+def traced_deployers(output: Manifest, trace: Tracer) -> Iterator[Deployer]:
+    documents = documents_in(output.source.text) if output.deployers else ()
+    config_maps = {
+        (dig_text(metadata, "namespace") or "default", dig_text(metadata, "name")): x.value.get(
+            "data"
+        )
+        for x in documents
+        if isinstance(x, Document) and dig(x.value, "kind") == "ConfigMap"
+        for metadata in [x.value.get("metadata")]
+    }
+    for _, at, value, _ in output.deployers:
+        source, line = trace(value["kind"], dig_text(value, "metadata", "name"), at)
+        yield Deployer(source.name, line, value, config_maps)

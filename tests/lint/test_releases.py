@@ -1,0 +1,262 @@
+"""Local charts, rendered by the real helm with the values that they are deployed with."""
+
+import json
+
+import pytest
+
+from support.lint import CHART, TEMPLATE, TOO_LONG
+from support.scenes import other, text
+
+pytestmark = pytest.mark.usefixtures("helm")
+# The chart alone is safe, so only a release's values make a finding.
+REPOSITORY = CHART | {"chart/values.yaml": "wait: 10\n", "envs/prod.yaml": "wait: 45\n"}
+LONG, FINE = {"wait": 45}, {"wait": 10}
+
+
+def flux(chart="./chart", kind="GitRepository", files=None, **spec):
+    template = {"chart": chart, "sourceRef": {"kind": kind, "name": "ours"}, "valuesFiles": files}
+    return other("helm.toolkit.fluxcd.io/v2", "HelmRelease", chart={"spec": template}, **spec)
+
+
+def config_map(**data):
+    return {"apiVersion": "v1", "kind": "ConfigMap", "metadata": {"name": "c"}, "data": data}
+
+
+def source(path="chart", **helm):
+    return {"repoURL": "https://git.example.com/shop.git", "path": path, "helm": helm}
+
+
+def argo(*sources, name="web"):
+    return other("argoproj.io/v1alpha1", "Application", name, sources=sources)
+
+
+def generated(generator, path="chart"):
+    template = argo(source(path, valueFiles=["/envs/{{ .env }}.yaml"]), name="{{env}}")
+    return other(
+        "argoproj.io/v1alpha1", "ApplicationSet", generators=[generator], template=template
+    )
+
+
+FROM_MAP = {"kind": "ConfigMap", "name": "c"}
+SECRET = {"kind": "Secret", "name": "s"}
+PATCHED = [{"patch": "- {op: remove, path: /spec/template/spec/containers/0/lifecycle}"}]
+DEPLOYED = {
+    "Flux's values": [flux(values=LONG)],
+    "Flux's files": [flux(files=["chart/values.yaml", "./envs/prod.yaml"])],
+    "a ConfigMap": [
+        flux(valuesFrom=[FROM_MAP]),
+        config_map(**{"values.yaml": "wait: 45" + " " * 5000}),
+    ],
+    "values over a ConfigMap": [
+        flux(valuesFrom=[FROM_MAP | {"valuesKey": "k"}], values=LONG),
+        config_map(k="wait: 1"),
+    ],
+    "a target path over values": [
+        flux(valuesFrom=[FROM_MAP | {"valuesKey": "k", "targetPath": "wait"}], values=FINE),
+        config_map(k="45"),
+    ],
+    "a password": [flux(valuesFrom=[SECRET | {"targetPath": "db.password"}], values=LONG)],
+    "Argo's text": [argo(source(values="wait: 45"))],
+    "Argo's files": [
+        argo(source(valueFiles=["../envs/prod.yaml", "no.yaml"], ignoreMissingValueFiles=True))
+    ],
+    "another source's file": [argo(source(valueFiles=["$values/envs/*.yaml"]), {"ref": "values"})],
+    "parameters over values": [
+        argo(
+            source(
+                valuesObject=FINE,
+                parameters=[{"name": "wait", "value": "45"}, {"name": "a", "value": "b,c"}],
+            )
+        )
+    ],
+    "a list generator": [generated({"list": {"elements": [{"env": "prod"}]}})],
+}
+UNCHECKED = {
+    "is in HelmRepository ours": [flux(kind="HelmRepository")],
+    "is in GitRepository ours": [flux("./charts/theirs")],
+    "without the values in Secret s": [flux(valuesFrom=[SECRET])],
+    "without its postRenderers": [flux(postRenderers=[{"kustomize": {"patches": PATCHED}}])],
+    "helm failed": [flux(values={"wait": "{"})],
+    "its values file": [argo(source(valueFiles=["no.yaml"]))],
+    "outside this repository": [argo(source(valueFiles=["../../values.yaml"]))],
+    "https://example.com/v.yaml is not in": [
+        argo(source(valueFiles=["https://example.com/v.yaml"]))
+    ],
+    "its chart redis is in": [argo({"repoURL": "https://charts.example.com", "chart": "redis"})],
+    "its path theirs is in": [argo(source("theirs"))],
+    "a plugin renders it": [argo(source() | {"plugin": {}})],
+    "generates its Applications": [generated({"clusters": {}})],
+    "its path ./theirs": [
+        other("kustomize.toolkit.fluxcd.io/v1", "Kustomization", path="./theirs")
+    ],
+    "its controller fetches": [other("helm.cattle.io/v1", "HelmChart")],
+}
+
+
+@pytest.mark.parametrize("title", DEPLOYED)
+def test_a_release_gives_its_values_in_place_of_the_charts_own(project, title):
+    run = project.write(REPOSITORY | {"apps/web.yaml": text(*DEPLOYED[title])}).report()
+    assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
+    assert [workload["name"] in ("web", "prod") for workload in run.json["workloads"]] == [True]
+
+
+@pytest.mark.parametrize("reason", UNCHECKED)
+def test_what_cannot_be_rendered_as_deployed_is_listed_and_the_chart_still_checked(project, reason):
+    run = project.write(REPOSITORY | {"apps/web.yaml": text(*UNCHECKED[reason])}).report()
+    [entry] = run.json["unchecked"]
+    assert reason in entry["reason"] and entry["file"] == "apps/web.yaml"
+    assert (run.status, len(run.json["workloads"])) == (0, 1)
+
+
+def test_values_that_are_out_of_sight_make_an_error_a_warning(project):
+    run = project.write(
+        REPOSITORY | {"a.yaml": text(flux(values=LONG, valuesFrom=[SECRET]))}
+    ).report()
+    assert (run.status, run.places) == (0, [TOO_LONG])
+
+
+def helmfile(release, before=""):
+    return f"{before}releases:\n  - name: prod\n    chart: ./chart\n    {release}\n"
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        helmfile("values: [envs/prod.yaml]"),
+        helmfile("values: [{wait: 1}]\n    set: [{name: wait, value: 45}]"),
+        helmfile(
+            "values:\n      - envs/{{ .Environment.Name }}.yaml", "environments:\n  prod:\n---\n"
+        ),
+        helmfile(
+            "inherit: [{template: a}]  # kept",
+            "templates:\n  a:\n    values:\n      - envs/{{`{{ .Release.Name }}`}}.yaml\n",
+        ),
+        helmfile(
+            "values: [{wait: 45}]\n    hooks: [{events: [prepare], command: touch, args: [ran]}]"
+        ),
+    ],
+)
+def test_a_helmfiles_release_gives_its_values(project, content):
+    run = project.write(REPOSITORY | {"helmfile.yaml": content}).report()
+    assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
+    assert not (project.root / "ran").exists()
+
+
+EXEC = '{{ exec "touch" (list "ran") }}'
+
+
+@pytest.mark.parametrize(
+    ("content", "reason"),
+    [
+        (helmfile(f"values:\n      - wait: {EXEC}"), "it needs exec"),
+        (helmfile("", f"{EXEC}\n"), "it needs exec"),
+        (helmfile("values: [a.yaml.gotmpl]"), "it needs exec, for a.yaml.gotmpl"),
+        (helmfile("{{- toYaml .Values.more }}"), "it needs helmfile's templates"),
+        (helmfile("secrets: [s.yaml]"), "it is checked without its secrets"),
+        (
+            helmfile("").replace("./chart", "acme/redis"),
+            "its chart acme/redis is not in this repository",
+        ),
+        ("helmfiles: ['git::https://example.com/a']", "its releases in git::"),
+    ],
+)
+def test_what_needs_helmfile_itself_is_listed(project, content, reason):
+    files = {"helmfile.yaml.gotmpl": content, "a.yaml.gotmpl": f"wait: {EXEC}"}
+    [entry] = project.write(REPOSITORY | files).report().json["unchecked"]
+    assert entry["reason"].startswith(reason) and entry["file"] == "helmfile.yaml.gotmpl"
+    assert not (project.root / "ran").exists()
+
+
+OVERLAYS = {
+    "base/kustomization.yaml": "resources: [web.yaml]",
+    "base/web.yaml": "# the shop\n" + text(flux(values=FINE)),
+    "dev/kustomization.yaml": "resources: [../base]",
+    "prod/kustomization.yaml": "resources: [../base]\npatches: [{path: web.yaml}]",
+    "prod/web.yaml": text(other("helm.toolkit.fluxcd.io/v2", "HelmRelease", values=LONG)),
+}
+
+
+@pytest.mark.parametrize(
+    "arguments", [[], ["prod/web.yaml"], ["--with-repository", "chart/templates/web.yaml"]]
+)
+def test_a_release_counts_as_its_overlays_build_it(project, kustomize, arguments):
+    run = project.write(REPOSITORY | OVERLAYS).report(*arguments)
+    assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
+    [release] = run.json["findings"][0]["rests_on"]
+    assert (release["file"], release["line"]) == ("base/web.yaml", 2)
+
+
+def test_a_changed_values_file_checks_the_releases_that_use_it(project):
+    project.write(
+        REPOSITORY | {"helmfile.yaml": helmfile("values: [envs/prod.yaml]"), "x.yaml": "a: 1"}
+    )
+    assert project.report("--with-repository", "envs/prod.yaml").places == [TOO_LONG]
+    assert project.report("--with-repository", "x.yaml").json["workloads"] == []
+
+
+def test_an_app_of_apps_is_followed_even_if_it_deploys_itself(project):
+    apps = text(argo(source(valuesObject=LONG)), argo(source("apps"), name="apps"))
+    project.write(
+        REPOSITORY | {"apps/Chart.yaml": CHART["chart/Chart.yaml"], "apps/templates/a.yaml": apps}
+    )
+    run = project.report()
+    assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
+
+
+def test_releases_share_a_finding_that_a_baseline_knows_from_the_chart_alone(project):
+    project.write(CHART).lint("--write-baseline", "known.json")
+    project.write({"apps.yaml": text(argo(source(), name="a"), argo(source(), name="b"))})
+    [finding] = project.report().json["findings"]
+    assert [release["name"] for release in finding["rests_on"]] == ["a", "b"]
+    run = project.report("--baseline", "known.json")
+    assert (run.status, run.json["stale_baseline"]) == (0, [])
+
+
+def test_the_configuration_gives_helm_flags(project):
+    guarded = '{{ if .Capabilities.APIVersions.Has "a/v1" }}\n' + TEMPLATE + "{{ end }}"
+    project.write(CHART | {"chart/templates/web.yaml": guarded})
+    assert project.report().rules == []
+    project.write({"k8s-grace.toml": 'helm-flags = ["--api-versions", "a/v1", "--set wait=45"]'})
+    assert project.report().rules == ["prestop-exceeds-grace"]
+
+
+@pytest.mark.parametrize(
+    ("name", "rules"), [("web", ["missing-prestop"]), ("--kubeconfig=x", ["unrendered-template"])]
+)
+def test_kustomize_may_run_helm_but_not_pass_it_any_flag(project, kustomize, name, rules):
+    chart = {"name": "chart", "releaseName": name}
+    kustomization = json.dumps({"helmGlobals": {"chartHome": "."}, "helmCharts": [chart]})
+    project.write(CHART | {"kustomization.yaml": kustomization})
+    assert "--enable-helm" in project.report("kustomization.yaml").json["findings"][0]["help"]
+    project.write({"k8s-grace.toml": 'kustomize-flags = ["--enable-helm"]'})
+    run = project.report("kustomization.yaml")
+    assert run.rules == rules
+    assert name == "web" or "does not pass --kubeconfig" in run.json["findings"][0]["message"]
+
+
+BLOCK = """\
+          {{- with .Values.web.hooks }}
+          lifecycle:
+            {{- toYaml . | nindent 12 }}
+          {{- end }}
+          resources: {{ .Values.resources | toJson }}
+"""
+
+
+@pytest.mark.parametrize(
+    ("template", "key"),
+    [
+        (TEMPLATE, "wait"),
+        (TEMPLATE.partition("          {{- if")[0] + BLOCK, "web.hooks"),
+        (TEMPLATE.partition("          {{- if")[0] + BLOCK.partition("{{- end }}\n")[2], None),
+    ],
+)
+@pytest.mark.parametrize("parent", ["", "top/charts/"])
+def test_the_help_names_the_value_that_would_mend_it(project, template, key, parent):
+    files = CHART | {"chart/templates/web.yaml": template, "chart/values.yaml": "web: {}"}
+    project.write({parent + name: content for name, content in files.items()})
+    if parent:
+        project.write({"top/Chart.yaml": "apiVersion: v2\nname: top\nversion: 1.0.0\n"})
+    [finding] = project.report().json["findings"]
+    named = finding["help"].partition("in the chart's values: ")[2].rstrip(")")
+    assert named == ((key and "shop." * bool(parent) + key) or "")

@@ -1,0 +1,151 @@
+"""Nothing that may hold a workload passes in silence."""
+
+import json
+import shutil
+from xml.etree import ElementTree
+
+import pytest
+
+from support import ROOT
+from support.lint import SAFE, SERVICE, UNSAFE
+
+CASES = ROOT / "tests/cases/unchecked"
+REMOTE = (CASES / "flux-remote-chart.yaml").read_text()
+NO_PROGRAMS = {"PATH": "/nonexistent"}
+
+
+@pytest.fixture
+def case(project):
+    def copy(name):
+        if (CASES / name).is_dir():
+            shutil.copytree(CASES / name, project.root, dirs_exist_ok=True)
+            return project
+        return project.write({"case.yaml": (CASES / f"{name}.yaml").read_text()})
+
+    return copy
+
+
+def test_a_remote_chart_is_listed_and_fails_only_a_strict_run(case):
+    project = case("flux-remote-chart")
+    run = project.report()
+    reason = "its chart is in OCIRepository app-template, and not in this repository"
+    entry = {"file": "case.yaml", "line": 2, "kind": "HelmRelease", "name": "web", "reason": reason}
+    assert (run.status, run.json["unchecked"], run.rules) == (0, [entry], [])
+    text = project.write({"web.yaml": SAFE}).lint().out
+    assert "No findings" not in text and "1 not checked" in text.splitlines()[-1]
+    assert f"case.yaml:2: not checked: HelmRelease web: {reason}" in text
+    assert project.lint("--strict").status == 1
+    assert project.write({"k8s-grace.toml": "strict = true"}).lint("--as-found").status == 1
+    assert project.lint("--select", "missing-prestop").status == 1
+    assert project.lint("web.yaml").status == 0
+
+
+def test_strict_wants_a_workload_unless_the_files_were_only_found(case):
+    project = case("operator-resource").write({"service.yaml": SERVICE})
+    run = project.lint("--strict")
+    assert run.status == 1 and "no workload was found" in run.out
+    assert "1 kind with no Pod spec passed over (Alertmanager)" in run.out
+    assert project.report().json["summary"]["passed_over"] == {"Alertmanager": 1}
+    assert project.lint("--strict", "--as-found", "service.yaml").status == 0
+
+
+def test_a_placeholder_hides_only_its_own_document(case):
+    project = case("placeholder-in-a-neighbour")
+    run = project.report("--strict")
+    assert (run.rules, run.json["unchecked"]) == (
+        ["missing-prestop", "missing-readiness-probe"],
+        [],
+    )
+    assert project.report("--fix").rules == ["missing-readiness-probe"]
+    assert project.read("case.yaml").endswith("  token: {{TOKEN}}\n")
+
+
+def test_another_environments_autoscaler_does_not_count(case):
+    project = case("two-environments")
+    assert project.report().rules == project.report("prod").rules == ["unsafe-rollout"]
+
+
+def test_each_finding_points_into_its_own_document(case, helm):
+    found = case("two-workloads-in-a-template").report().json["findings"]
+    assert [(item["name"], item["line"]) for item in found] == [("web", 13), ("cache", 29)]
+
+
+def test_an_argo_applications_values_count(case, helm):
+    [finding] = case("argo-local-chart").report().json["findings"]
+    assert finding["rule"] == "prestop-exceeds-grace"
+    assert finding["help"].endswith("(in the chart's values: grace)")
+    assert finding["rests_on"] == [
+        {"kind": "Application", "name": "web", "file": "app.yaml", "line": 2}
+    ]
+
+
+def test_the_configuration_gives_kustomize_the_flag_that_the_message_names(case, kustomize):
+    project = case("load-restrictor")
+    run = project.report("prod")
+    assert [item["kind"] for item in run.json["unchecked"]] == ["Kustomization"]
+    setting = run.json["findings"][0]["help"].partition("set ")[2]
+    run = project.write({"k8s-grace.toml": setting}).report("prod", "--strict")
+    assert (run.places, run.json["unchecked"]) == (["web.yaml:12 missing-prestop"], [])
+
+
+TEMPLATED = UNSAFE.replace("name: web", "name: {{ .Name }}", 1)
+CUSTOM = "apiVersion: example.com/v1\nkind: Shop\nmetadata:\n  name: {{ .Name }}\n"
+
+
+@pytest.mark.parametrize(
+    ("name", "text", "listed", "checked"),
+    [
+        ("a.yaml", f"{SAFE}---\n{TEMPLATED}---\n{TEMPLATED}", [27, 47], 1),
+        ("a.yaml", f"{TEMPLATED}---\n{SAFE}", [2], 1),
+        ("a.yaml", f"{SERVICE}{{{{- if .On }}}}\n---\n{SAFE}---\n{{{{- end }}}}\n", [], 1),
+        ("a.yaml", f"{SAFE}---\n{{{{ include 'more' }}}}\n", [25], 1),
+        ("a.yaml", CUSTOM, [], 0),
+        ("a.yaml", CUSTOM + "spec:\n  {{ toYaml .Spec }}\n", [2], 0),
+        (
+            "a.yaml",
+            SAFE.replace("1.0\n", "1.0\n            {{ .More }}\n") + "---\n" + CUSTOM,
+            [2],
+            0,
+        ),
+        ("a.yaml.j2", SAFE, [2], 0),
+        ("a.yaml.j2", SERVICE, [], 0),
+        ("values.yaml.gotmpl", "a: {{ b }}", [], 0),
+    ],
+)
+def test_a_template_is_listed_if_it_may_make_a_workload(project, name, text, listed, checked):
+    run = project.write({name: text}).report()
+    assert [item["line"] for item in run.json["unchecked"]] == listed
+    assert (run.status, run.json["summary"]["workloads"]) == (0, checked)
+
+
+def test_a_missing_program_is_listed_even_where_its_warning_is_off(case):
+    run = case("two-workloads-in-a-template").lint("--ignore=unrendered-template", env=NO_PROGRAMS)
+    assert "Chart.yaml:1: not checked: Chart x: helm is not installed" in run.out
+
+
+@pytest.mark.parametrize("strict", [False, True])
+def test_every_format_shows_it(project, strict):
+    def printed(form):
+        return project.write({"a.yaml": REMOTE}).lint("--format", form, *["--strict"] * strict).out
+
+    assert printed("github").startswith(f"::{'error' if strict else 'notice'} file=a.yaml,line=2")
+    assert json.loads(printed("gitlab"))[0]["severity"] == ("major" if strict else "info")
+    [invocation] = json.loads(printed("sarif"))["runs"][0]["invocations"]
+    assert "not checked" in invocation["toolExecutionNotifications"][0]["message"]["text"]
+    suites = ElementTree.fromstring(printed("junit")).attrib
+    assert (suites["failures"], suites["skipped"]) == (("1", "0") if strict else ("0", "1"))
+
+
+@pytest.mark.parametrize(
+    "setting",
+    [
+        'helm-flags = ["--post-renderer=./run"]',
+        'helm-flags = ["--include-crds --post-renderer ./run"]',
+        'helm-flags = ["--set"]',
+        'kustomize-flags = ["--enable-alpha-plugins", "--enable-exec"]',
+        'kustomize-flags = ["--enable-helm", "--helm-command", "./run"]',
+    ],
+)
+def test_a_flag_that_could_run_a_program_is_refused(project, setting):
+    run = project.write({"k8s-grace.toml": setting}).lint()
+    assert run.status == 2 and setting.split()[0] in run.err
