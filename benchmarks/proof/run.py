@@ -106,6 +106,7 @@ def main() -> int:
         with whole_cluster() as cluster:
             for outcome in rollouts(cluster, chosen, flags, out):
                 outcomes.append(outcome)
+                print(*tables([outcome]), file=sys.stderr, flush=True)
     except (pytest.skip.Exception, pytest.fail.Exception) as missing:
         sys.exit(str(missing))
     finally:
