@@ -51,6 +51,15 @@ certificates:
   secretName: ""  # secret: holds tls.crt and tls.key
   caBundle: ""  # secret: the PEM that signs them
 
+# Runs `k8s-grace status --watch`, under a service account that may read every Pod.
+watcher:
+  enabled: false
+  port: 9090
+  extraResources: []  # custom owners of Pods, such as {apiGroup: example.com, resources: [shops]}
+  resources:
+    requests: {cpu: 50m, memory: 128Mi}
+    limits: {memory: 512Mi}
+
 monitoring:
   serviceMonitor: false
   alerts: false

@@ -21,6 +21,32 @@ namespace: {{ .Release.Namespace | quote }}
 {{ include "k8s-grace.clusterMetadata" . }}
 {{- end }}
 
+{{- define "k8s-grace.watcherName" -}}
+{{ include "k8s-grace.name" . }}-watcher
+{{- end }}
+
+{{/* Not the webhook's, or its Service and its budget would select the watcher too. */}}
+{{- define "k8s-grace.watcherLabels" -}}
+app.kubernetes.io/name: k8s-grace-watcher
+app.kubernetes.io/instance: {{ .Release.Name | quote }}
+{{- end }}
+
+{{- define "k8s-grace.watcherMetadata" -}}
+namespace: {{ .Release.Namespace | quote }}
+name: {{ include "k8s-grace.watcherName" . }}
+labels:
+  {{- include "k8s-grace.watcherLabels" . | nindent 2 }}
+{{- end }}
+
+{{/* What the values set in the spec of each of our Pods. */}}
+{{- define "k8s-grace.podFields" -}}
+{{- range $key, $value := dict "securityContext" .Values.podSecurityContext "priorityClassName" .Values.priorityClassName "imagePullSecrets" .Values.imagePullSecrets "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "affinity" .Values.affinity }}
+{{- if $value }}
+{{- dict $key $value | toYaml | nindent 6 }}
+{{- end }}
+{{- end }}
+{{- end }}
+
 {{/* Takes the root and an image's values. toJson, or the tag 20260101 would be 2.0260101e+07. */}}
 {{- define "k8s-grace.image" -}}
 {{- $version := (index . 0).Chart.AppVersion -}}

@@ -28,11 +28,7 @@ spec:
       enableServiceLinks: false
       # After SIGTERM the webhook serves for 10 s, and then has 15 s to finish.
       terminationGracePeriodSeconds: 30
-      {{- range $key, $value := dict "securityContext" .Values.podSecurityContext "priorityClassName" .Values.priorityClassName "imagePullSecrets" .Values.imagePullSecrets "nodeSelector" .Values.nodeSelector "tolerations" .Values.tolerations "affinity" .Values.affinity }}
-      {{- if $value }}
-      {{- dict $key $value | toYaml | nindent 6 }}
-      {{- end }}
-      {{- end }}
+      {{- include "k8s-grace.podFields" . }}
       topologySpreadConstraints:
         {{- range list "kubernetes.io/hostname" "topology.kubernetes.io/zone" }}
         - topologyKey: {{ . }}
