@@ -198,7 +198,8 @@ def uninstall(cluster, plain=False):
 
 
 def webhook_pods(cluster):
-    return cluster.http.get(f"/api/v1/namespaces/{NAMESPACE}/pods").json()["items"]
+    ours = {"labelSelector": "app.kubernetes.io/name=k8s-grace"}
+    return cluster.http.get(f"/api/v1/namespaces/{NAMESPACE}/pods", params=ours).json()["items"]
 
 
 def webhook_log(cluster):
