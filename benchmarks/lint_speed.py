@@ -1,6 +1,6 @@
 """The linter's speed and memory, whole process, against one that only loads the same YAML.
 
-Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix]
+Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix] [charts]
        python benchmarks/lint_speed.py --against REVISION
 
 The second form compares the working tree with a git revision.
@@ -9,19 +9,17 @@ The second form compares the working tree with a git revision.
 import argparse
 import compileall
 import json
-import os
 import shutil
 import statistics
 import subprocess
 import sys
 import tempfile
-import time
 from collections.abc import Iterator
 from itertools import repeat
 from pathlib import Path
-from typing import NamedTuple
 
 import yaml
+from timing import run
 
 import k8s_grace_engine
 import k8s_grace_lint
@@ -100,23 +98,6 @@ spec:
 """
 
 
-class Run(NamedTuple):
-    seconds: float
-    megabytes: float  # of the largest process
-
-
-def run(*command: str | Path, status: int = 1) -> Run:
-    start = time.perf_counter()
-    process = subprocess.Popen(
-        command, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL, cwd=tempfile.gettempdir()
-    )
-    _, ended, usage = os.wait4(process.pid, 0)
-    process.returncode = os.waitstatus_to_exitcode(ended)
-    if process.returncode != status:
-        raise SystemExit(f"{command[0]} ended with {process.returncode}")
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024)
-
-
 def files(scratch: Path, count: int, template: str) -> Path:
     directory = Path(tempfile.mkdtemp(dir=scratch))
     for n in range(count):
@@ -132,8 +113,27 @@ def small(scratch: Path) -> None:
             for _ in range(rounds)
         ]
         ratio = statistics.median(lint.seconds / load.seconds for lint, load in pairs)
-        load_seconds = statistics.median(load.seconds for _, load in pairs)
-        print(f"{count} files: {ratio:.2f} L (L = {load_seconds:.3f} s)")
+        seconds = statistics.median(lint.seconds for lint, _ in pairs)
+        print(f"{count} files: {seconds:.2f} s, {ratio:.2f} times what PyYAML takes to load them")
+
+
+def charts(scratch: Path) -> None:
+    """Needs helm on the path. Each chart is what `helm create` writes."""
+    repository = scratch / "charts"
+    repository.mkdir()
+    paths = [repository / f"app-{n}" for n in range(40)]
+    for path in paths:
+        run("helm", "create", path, status=0)
+    pairs = [
+        (
+            run(LINT, "--strict", repository).seconds,
+            sum(run("helm", "template", path, status=0).seconds for path in paths),
+        )
+        for _ in range(11)
+    ]
+    seconds = statistics.median(lint for lint, _ in pairs)
+    ratio = statistics.median(lint / helm for lint, helm in pairs)
+    print(f"{len(paths)} charts: {seconds:.1f} s, {ratio:.2f} of helm template on each in turn")
 
 
 def against(scratch: Path, revision: str, rounds: int) -> None:
@@ -236,7 +236,7 @@ def fix(scratch: Path) -> None:
 if __name__ == "__main__":
     for package in k8s_grace_engine, k8s_grace_lint:  # as pip does when it installs them
         compileall.compile_dir(package.__path__[0], quiet=1)
-    parts = {"small": small, "scale": scale, "stream": stream, "fix": fix}
+    parts = {"small": small, "scale": scale, "stream": stream, "fix": fix, "charts": charts}
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--against", metavar="REVISION")
