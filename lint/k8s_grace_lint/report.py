@@ -18,9 +18,7 @@ def report_of(checked: Checked, rules: Collection[str]) -> Report:
     diagnostics: list[Diagnostic] = []
     for result in (result for result in checked.results if not result.located.trace):
         made = [diagnostic_of(result.located, finding) for finding in result.findings]
-        # A native sleep in a Pod's only container harms nothing, and most Pods are such.
-        is_plain = len(result.subject.pod.containers) == 1 and result.subject.settings.native_sleep
-        diagnostics += made if is_plain else _promising(made, [result], rules)
+        diagnostics += made if _is_plain(result) else _promising(made, [result], rules)
     for builds in by_origin(result for result in checked.results if result.located.trace):
         diagnostics += _promising(list(_once_each(builds)), builds, rules)
     diagnostics += map(_about_file, [*checked.unrendered, *checked.bad_comments])
@@ -54,6 +52,13 @@ def strictly(report: Report, needs_a_workload: bool) -> Report:
 
 def with_nothing_fixable(report: Report) -> Report:
     return report._replace(diagnostics=[d._replace(fixable=False) for d in report.diagnostics])
+
+
+def _is_plain(result: Result) -> bool:
+    """A native sleep in a Pod's only container, which has no hook, harms nothing. Most are such."""
+    pod = result.subject.pod
+    is_bare = len(pod.containers) == 1 and not (pod.sidecars or pod.containers[0].hook)
+    return is_bare and result.subject.settings.native_sleep
 
 
 def _promising(
