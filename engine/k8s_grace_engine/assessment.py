@@ -1,6 +1,5 @@
 """A workload together with all that has been concluded about it."""
 
-import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
@@ -17,17 +16,11 @@ from .budget import (
 )
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
+from .platforms import is_platform_namespace
 from .settings import Settings, for_namespace, for_pod
 from .traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
 from .variables import with_config_maps
 from .workload import Container, Pod, Workload
-
-# Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
-_PLATFORM_NAMESPACES = (
-    r"kube-(system|public|node-lease)|openshift(-.*)?"
-    r"|gke-(managed-.*|system|gmp-system|connect)|gmp-(system|public)|gkebackup"
-    r"|config-management-(system|monitoring)|aks-(command|istio-system)|app-routing-system"
-)
 
 
 class Assessment(NamedTuple):
@@ -74,10 +67,6 @@ def in_namespace(
     """The settings under its Namespace's annotations, and for each that is left out, why."""
     namespace = inventory.namespace_of(workload)
     return for_namespace(settings, namespace.data) if namespace else (settings, {})
-
-
-def is_platform_namespace(name: str) -> bool:
-    return re.fullmatch(_PLATFORM_NAMESPACES, name) is not None
 
 
 def why_left_alone(subject: Assessment) -> str:

@@ -1,10 +1,20 @@
-"""What a Pod's spec and its images' names say of the system that it runs on."""
+"""What a Pod's namespace, its spec and its images' names say of the system that it runs on."""
 
 import re
 
 from .fields import Object, dig, dig_list, dig_text
 
 _WINDOWS_IMAGE = r"nanoserver|servercore|/windows[/:]|:[^/]*windows[^/]*$"
+# Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
+_PLATFORM_NAMESPACES = (
+    r"kube-(system|public|node-lease)|openshift(-.*)?"
+    r"|gke-(managed-.*|system|gmp-system|connect)|gmp-(system|public)|gkebackup"
+    r"|config-management-(system|monitoring)|aks-(command|istio-system)|app-routing-system"
+)
+
+
+def is_platform_namespace(name: str) -> bool:
+    return re.fullmatch(_PLATFORM_NAMESPACES, name) is not None
 
 
 def required_label(spec: Object, name: str) -> str:

@@ -20,6 +20,7 @@ _STORE_WORDS = {
     *("mongo", "mongodb", "redis", "valkey", "memcache", "memcached", "cassandra", "scylla", "cql"),
     *("cockroach", "kafka", "rabbitmq", "amqp", "mqtt", "zookeeper", "db", "database", "sql"),
 }
+_HTTP_PORTS = (80, 443, 3000, 5000, 8000, 8080)
 _HTTP_WORDS = {"http", "https", "web", "ui", "api", "rest"}
 
 
@@ -41,7 +42,7 @@ def is_side_port(name: str) -> bool:
 
 
 def is_http_port(name: str, number: int | None) -> bool:
-    return _use(name[:64]) == "http" or number in (80, 443, 8080)
+    return _use(name[:64]) == "http" or number in _HTTP_PORTS
 
 
 def is_grpc_port(name: str, number: object) -> bool:

@@ -6,6 +6,7 @@ from typing import Literal, NamedTuple
 from .duties import Duty, admits, duty_of
 from .fields import Path
 from .inventory import EMPTY, Inventory, Service
+from .platforms import is_platform_namespace
 from .pods import MIRROR
 from .receivers import Receivers, has_front_door, receivers_of
 from .registries import registration_of
@@ -16,6 +17,7 @@ from .workload import Container, Workload
 INJECT = PREFIX + "inject"
 QUEUE_WORKER = "queue-worker"
 _NO_TRAFFIC = "no-traffic"
+_FETCHING_NAMES = ("consumer", "consumers", "worker", "workers")
 
 
 class Traffic(NamedTuple):
@@ -107,7 +109,10 @@ def _why_uncalled(
     stray = workload.kind == "Pod" and not workload.owner and inventory is not EMPTY
     if receivers.takers:
         if stray:
-            return _NO_TRAFFIC if inventory.lists_services(workload) else ""
+            return _NO_TRAFFIC if inventory.lists_services(workload, reach=None) else ""
+        # Its port is a framework's habit: the name alone would not do, but no Service wants it.
+        if workload.name.endswith(_FETCHING_NAMES) and inventory.lists_services(workload):
+            return _NO_TRAFFIC
         is_node_agent = workload.family == "daemon" and (
             workload.pod.has_host_path or not found.isdisjoint(["agent", "exporter"])
         )
@@ -123,6 +128,8 @@ def _why_uncalled(
         return ""
     # By custom the first container is the main one, and the others are there for it.
     if duties[own[0].path] in ("worker", "load") or "controller" in found:
+        return _NO_TRAFFIC
+    if is_platform_namespace(workload.namespace):  # an add-on that serves would have a Service
         return _NO_TRAFFIC
     is_template = workload.family == "other" and workload.kind not in ("Pod", "PodTemplate")
     return _NO_TRAFFIC if stray or is_template or inventory.lists_services(workload) else ""

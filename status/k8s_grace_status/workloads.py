@@ -6,8 +6,8 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from k8s_grace_engine.assessment import is_platform_namespace
 from k8s_grace_engine.inventory import Inventory, matches
+from k8s_grace_engine.platforms import is_platform_namespace
 from k8s_grace_engine.settings import PREFIX, for_namespace
 from k8s_grace_engine.traffic import INJECT
 from k8s_grace_engine.workload import Workload

@@ -5,7 +5,7 @@ import pytest
 from support import ROOT
 from support.lint import lint
 from support.manifests import companion, container, deployment, pod, service, sleep
-from support.scenes import findings_by_scene, other, variables
+from support.scenes import findings_by_scene, other, text, variables
 
 CASES = ROOT / "tests/cases/quiet"
 EXPECTED = {
@@ -63,7 +63,9 @@ INGRESS = other("networking.k8s.io/v1", "Ingress", defaultBackend={"service": {"
 EXPORTER = app(image="shop/redis_exporter:1", ports=port(9121, "http"))
 ONE = {"replicas": 1}
 
+CONSUMER = {**deployment(), "metadata": {"name": "orders-consumer"}}
 QUIET = {
+    "a consumer with a port that no Service wants": [CONSUMER, ANOTHERS],
     "leader election": [deployment(app(args=["--enable-leader-election=true"]))],
     "leader election by variable": [deployment(app(env=variables(LEADER_ELECTION="true")))],
     "an operator's image": [deployment(app(image="shop/backup-operator:1"))],
@@ -166,6 +168,8 @@ TOLD = {
     "a port in a flag": [deployment(app(args=["--port", "8080"])), ANOTHERS],
     "a port in a variable": [deployment(app(env=variables(PORT="8080"))), ANOTHERS],
     "a port among Services": [deployment(), ANOTHERS],
+    "a lone consumer with a port": [CONSUMER],
+    "a consumer that a Service calls": [CONSUMER, service()],
     "a Service of its name": [deployment(app()), service(selector={"added": "later"})],
     "a selector to be filled in": [
         deployment(app()),
@@ -201,6 +205,26 @@ def test_services_far_off_say_nothing_of_a_portless_workload(project):
     assert project.report().rules == []
 
 
+def test_a_bare_pod_is_told_only_if_the_repository_shows_no_services(project):
+    project.write({"demos/volumes/nfs/pod.yaml": text(pod())})
+    assert project.report().rules == ["missing-prestop"]
+    project.write({"shop/services/pay.yaml": text(ANOTHERS)})
+    assert project.report().rules == []
+
+
+@pytest.mark.parametrize(("main", "rules"), [(app(), []), (container(), ["missing-prestop"])])
+def test_an_add_on_of_the_clusters_is_told_only_if_it_shows_a_port(main, rules):
+    add_on = {**deployment(main), "metadata": {"name": "janitor", "namespace": "kube-system"}}
+    assert lint("--format", "json", "-", stdin=text(add_on)).rules == rules
+
+
+@pytest.mark.parametrize(("ports", "handler"), [(port(7077), "tcpSocket"), (port(80), "httpGet")])
+def test_an_http_probe_is_advised_only_where_something_shows_http(ports, handler):
+    made = deployment(container(ports=ports, readinessProbe=None, lifecycle=sleep(10)))
+    (finding,) = lint("--format", "json", "-", stdin=text(made)).json["findings"]
+    assert f"such as {handler}" in finding["help"]
+
+
 def test_a_mistake_is_reported_even_where_nothing_is_served():
-    text = (CASES / "debug-pod.yaml").read_text().replace("image:", "preStop: {}, image:")
-    assert lint("--format", "json", "-", stdin=text).rules == ["invalid-field"]
+    mistaken = (CASES / "debug-pod.yaml").read_text().replace("image:", "preStop: {}, image:")
+    assert lint("--format", "json", "-", stdin=mistaken).rules == ["invalid-field"]

@@ -105,8 +105,8 @@ class Inventory:
             found = _once_each(x for x in found if self._nearness(x) == nearest[x.name])
         return [self._with_route(service, workload) for service in found]
 
-    def lists_services(self, workload: Workload) -> bool:
-        """Whether Services are kept close to it, so that one for it would be in sight."""
+    def lists_services(self, workload: Workload, reach: int | None = 2) -> bool:
+        """Whether Services are kept within `reach` directories, so that its own would be seen."""
         namespace = workload.namespace or "default"
         if not (services := self._in_namespace.get(namespace)):
             return False
@@ -118,7 +118,7 @@ class Inventory:
         # One of its own name was meant for it, and may select it once a tool has added labels.
         if unfilled or workload.name in names:
             return False
-        return any(self._rings(nearby, workload, reach=2))
+        return any(self._rings(nearby, workload, reach))
 
     def disruption_budgets(self, workload: Workload) -> list[DisruptionBudget]:
         """The nearest of those that select it."""

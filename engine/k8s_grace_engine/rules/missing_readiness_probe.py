@@ -74,6 +74,6 @@ def _advice(app: Container, services: Sequence[Service]) -> str:
     # The Service may name a port that the container leaves unnamed.
     names = " ".join([name, *(said for said, target in targets[:20] if target in port)])
     other = is_store or number in STORE_PORTS or names_a_store(names) or is_grpc_port(names, number)
-    if not other and (not name or is_http_port(name, number)):
+    if not other and is_http_port(name or names, number):
         return f"add a readinessProbe, such as httpGet on port {number} with the app's own path"
     return f"add a readinessProbe, such as tcpSocket on port {number}"
