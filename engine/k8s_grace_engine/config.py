@@ -22,6 +22,7 @@ LINTER_KEYS = frozenset(
         "select",
         "severity",
         "strict",
+        "allow-unchecked",
     }
 )
 

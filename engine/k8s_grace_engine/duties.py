@@ -5,6 +5,7 @@ from functools import lru_cache
 from itertools import dropwhile, pairwise
 from typing import Literal
 
+from .hooks.argv import SHELLS, WRAPPERS
 from .ports import is_side_port, words_in
 from .workload import Container
 
@@ -12,8 +13,7 @@ from .workload import Container
 Duty = Literal["", "server", "worker", "controller", "idle", "load", "exporter", "agent", "helper"]
 
 _LONGEST_LINE = 4096
-_SHELLS = {"sh", "bash", "ash", "dash", "zsh"}
-_WRAPPERS = {*_SHELLS, "exec", "env", "tini", "dumb-init", "while", "until", "do", "then", "if"}
+_WRAPPERS = {*SHELLS, *WRAPPERS, "exec", "while", "until", "do", "then", "if"}
 # What a Pod that is only there to be entered, or to hold a volume, runs.
 _IDLE_PROGRAMS = {
     *("sleep", "tail", "cat", "pause", "true", ":", "echo", "date", "trap", "wait", "touch"),
@@ -91,7 +91,7 @@ def _commands(container: Container) -> list[Command]:
         words = [word.strip("'\"()").rpartition("/")[2] for word in part]
         if command := list(dropwhile(_leads_up, words)):
             commands.append(command)
-        elif _SHELLS.intersection(words):
+        elif SHELLS.intersection(words):
             # Alone, a shell waits for its terminal. After a pipe it runs what it is fed.
             commands.append(["read" if len(parts) == 1 else "script"])
     return commands

@@ -8,6 +8,7 @@ from .fields import Path
 from .inventory import EMPTY, Inventory, Service
 from .platforms import is_platform_namespace
 from .pods import MIRROR
+from .ports import is_side_port
 from .receivers import Receivers, has_front_door, receivers_of
 from .registries import registration_of
 from .runtimes import asks_for_agent
@@ -68,8 +69,10 @@ def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> 
     no_companions = app_paths | {item.path for item in workers}
 
     recreates = workload.rollout is not None and workload.rollout.recreate
-    balanced = any(not service.headless for service in senders)
-    sure = (balanced or (workload.family == "deployment" and bool(takers))) and not recreates
+    own_senders = [service for service in senders if not service.distant]
+    balanced = any(not service.headless for service in own_senders)
+    listens = own_senders or not senders or any(_has_request_port(item) for item in apps)
+    sure = (balanced or (workload.family == "deployment" and takers and listens)) and not recreates
     return Traffic(
         "none" if reason else "sure" if sure else "maybe",
         reason,
@@ -80,6 +83,10 @@ def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> 
         bool(takers or senders),
         tuple(workers),
     )
+
+
+def _has_request_port(container: Container) -> bool:
+    return any(not is_side_port(port.name) for port in container.ports)
 
 
 def _never_serves(workload: Workload) -> str:
@@ -111,7 +118,7 @@ def _why_uncalled(
         if stray:
             return _NO_TRAFFIC if inventory.lists_services(workload, reach=None) else ""
         # Its port is a framework's habit: the name alone would not do, but no Service wants it.
-        if workload.name.endswith(_FETCHING_NAMES) and inventory.lists_services(workload):
+        if workload.name.endswith(_FETCHING_NAMES) and inventory.lists_services(workload, None):
             return _NO_TRAFFIC
         is_node_agent = workload.family == "daemon" and (
             workload.pod.has_host_path or not found.isdisjoint(["agent", "exporter"])

@@ -11,9 +11,13 @@ from .model.results import Checked, Result
 from .policy import Policy
 
 
-def check_sets(sets: list[ObjectSet], policy: Policy) -> Checked:
+def check_sets(plain: ObjectSet, rendered: list[ObjectSet], policy: Policy) -> Checked:
+    sets, shared = [plain, *rendered], Inventory(plain.neighbours)
+    results = list(_results(plain, shared, shared, policy))
+    for objects in rendered:
+        results += _results(objects, Inventory(objects.neighbours), shared, policy)
     return Checked(
-        results=[result for objects in sets for result in _results(objects, policy)],
+        results=results,
         unrendered=[finding for objects in sets for finding in objects.unrendered],
         problems=[problem for objects in sets for problem in objects.problems],
         unchecked=[item for objects in sets for item in objects.unchecked],
@@ -23,13 +27,13 @@ def check_sets(sets: list[ObjectSet], policy: Policy) -> Checked:
     )
 
 
-def _results(objects: ObjectSet, policy: Policy) -> Iterator[Result]:
-    inventory = Inventory(objects.neighbours)
+def _results(
+    objects: ObjectSet, own: Inventory, shared: Inventory, policy: Policy
+) -> Iterator[Result]:
     for located in objects.workloads:
         file = located.source_of().name
         settings = policy.settings_for((file, located.built_by), located.workload)
-        # All that a chart or an overlay makes is deployed together.
-        near = inventory if located.trace else inventory.seen_from(located.source.path)
+        near = located.inventory(own, shared)
         subject = examine(located.workload, settings, near, policy.assume_webhook)
         reported = not located.trace or (
             (objects.only is None or os.path.realpath(file) in objects.only)

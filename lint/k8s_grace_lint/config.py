@@ -82,6 +82,7 @@ def policy_from(flags: argparse.Namespace) -> Policy:
         format=flags.format,
         fail_on=flags.fail_on or fail_on,
         strict=flags.strict or strict,
+        allow_unchecked=_texts(table.get("allow-unchecked", []), f"{origin}: allow-unchecked"),
     )
 
 

@@ -75,7 +75,7 @@ def lint(policy: Policy) -> int:
     elif baseline:
         report = baseline.excusing(report, policy)
     if policy.strict:
-        report = strictly(report, needs_a_workload=not policy.as_found)
+        report = strictly(report, policy.allow_unchecked, needs_a_workload=not policy.as_found)
 
     write_report(report, outcome.results, policy)
     return report.exit_status(policy.fail_on)
@@ -122,7 +122,7 @@ def _parse(share: _Share) -> tuple[_Parsed, Summary]:
 
 def _check(parsed: _Parsed, context: Context, policy: Policy, keep_results: bool) -> _Outcome:
     plain = relate(parsed.manifests, context)
-    checked = check_sets([plain, *parsed.rendered], policy)
+    checked = check_sets(plain, parsed.rendered, policy)
     checked = suppress(checked, policy)
     report = report_of(checked, policy.rules)
     return _Outcome(report, checked.results, context) if keep_results else _Outcome(report, [])

@@ -73,6 +73,7 @@ class Policy(NamedTuple):
     format: str
     fail_on: str
     strict: bool
+    allow_unchecked: list[str]  # patterns
 
     def settings_for(self, files: Sequence[str], workload: Workload) -> Settings:
         """`files` are those that a path may match: the object's, and its overlay's."""

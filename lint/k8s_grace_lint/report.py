@@ -1,17 +1,20 @@
 """Report: each finding once, at its line, in the order of files and lines."""
 
+import os
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator
+from collections.abc import Collection, Iterator, Sequence
+from fnmatch import fnmatchcase
 
 from k8s_grace_engine.findings import SEVERITIES
 
 from .mending import mending_of
-from .model.objects import FileFinding
+from .model.objects import FileFinding, Unchecked
 from .model.origins import by_origin
-from .model.report import Diagnostic, Report, WorkloadSummary, diagnostic_of
+from .model.report import Diagnostic, Evidence, Report, WorkloadSummary, diagnostic_of
 from .model.results import Checked, Result
 
-_RELEASES_NAMED = 10
+_MOST_NAMED = 10  # releases, or overlays, for one finding
+_CONTROLLED = ("deployment", "stateful", "daemon")
 
 
 def report_of(checked: Checked, rules: Collection[str]) -> Report:
@@ -23,7 +26,8 @@ def report_of(checked: Checked, rules: Collection[str]) -> Report:
         diagnostics += _promising(list(_once_each(builds)), builds, rules)
     diagnostics += map(_about_file, [*checked.unrendered, *checked.bad_comments])
     workloads = [_summary(result) for result in checked.results if result.reported]
-    counts = checked.files, checked.skipped, checked.unchecked, Counter(checked.passed_over)
+    unchecked = [*checked.unchecked, *(_partly(x) for x in checked.results if _is_incomplete(x))]
+    counts = checked.files, checked.skipped, unchecked, Counter(checked.passed_over)
     return Report(diagnostics, workloads, checked.problems, *counts)
 
 
@@ -42,9 +46,15 @@ def merged(reports: list[Report]) -> Report:
     )
 
 
-def strictly(report: Report, needs_a_workload: bool) -> Report:
-    if report.unchecked:
-        return report._replace(refusal="not everything was checked")
+def strictly(report: Report, allowed: Sequence[str], needs_a_workload: bool) -> Report:
+    """`allowed` are patterns for the names, or the files, of what may stay unchecked."""
+    refused = [
+        item
+        for item in report.unchecked
+        if not any(fnmatchcase(x, pattern) for x in (item.name, item.file) for pattern in allowed)
+    ]
+    if refused:
+        return report._replace(refusal="not everything was checked", refused=refused)
     if needs_a_workload and not report.workloads:
         return report._replace(refusal="no workload was found")
     return report
@@ -73,17 +83,24 @@ def _promising(
 def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
     """The worst case stands for all."""
     alike: dict[object, list[Diagnostic]] = defaultdict(list)
+    overlays: dict[object, dict[str, None]] = defaultdict(dict)
     for build in builds:
         for finding in build.findings:
             made = diagnostic_of(build.located, finding)
             # Releases differ in their values, and each is mended in its own.
             told = made.message * made.released
-            alike[made.at[:3], made.rule, made.container, finding.at.path[-1:], told].append(made)
-    for diagnostics in alike.values():
+            key = made.at[:3], made.rule, made.container, finding.at.path[-1:], told
+            alike[key].append(made)
+            overlays[key][build.located.built_by] = None
+    everywhere = {build.located.built_by for build in builds if build.reported}
+    for key, diagnostics in alike.items():
         worst = min(diagnostics, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
         releases = [diagnostic.rests_on[0] for diagnostic in diagnostics if diagnostic.released]
-        rests_on = tuple(dict.fromkeys([*releases[:_RELEASES_NAMED], *worst.rests_on]))
-        yield worst._replace(rests_on=rests_on)
+        causes = list(dict.fromkeys(releases))[:_MOST_NAMED]
+        if everywhere - overlays[key].keys():  # the others are sound, so these make the difference
+            files = list(filter(None, overlays[key]))[:_MOST_NAMED]
+            causes += [Evidence("Kustomization", os.path.dirname(x) or ".", x, 1) for x in files]
+        yield worst._replace(rests_on=tuple(dict.fromkeys([*causes, *worst.rests_on])))
 
 
 def _about_file(found: FileFinding) -> Diagnostic:
@@ -91,8 +108,22 @@ def _about_file(found: FileFinding) -> Diagnostic:
     return Diagnostic(finding.rule, finding.severity or "note", finding.message, finding.help, at)
 
 
+def _is_incomplete(result: Result) -> bool:
+    """A custom resource's template may be whole without an image: its operator has one."""
+    workload = result.subject.workload
+    return result.reported and workload.partial and workload.family in _CONTROLLED
+
+
+def _partly(result: Result) -> Unchecked:
+    workload, site = result.subject.workload, result.located.origin
+    reason = "it is only partly checked, for lack of a selector or an image"
+    line = site.source.line_of(site.indexes[0])
+    return Unchecked(result.file, line, workload.kind, workload.name, reason)
+
+
 def _summary(result: Result) -> WorkloadSummary:
     workload, pod = result.subject.workload, result.subject.pod
     hooks = [(container.name, container.hook) for container in (*pod.containers, *pod.sidecars)]
     names = workload.kind, workload.namespace or None, workload.name
-    return WorkloadSummary(result.file, *names, pod.grace, hooks, workload.partial)
+    is_template = workload.partial and not _is_incomplete(result)
+    return WorkloadSummary(result.file, *names, pod.grace, hooks, is_template)

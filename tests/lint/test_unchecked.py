@@ -7,7 +7,9 @@ from xml.etree import ElementTree
 import pytest
 
 from support import ROOT
-from support.lint import SAFE, SERVICE, UNSAFE
+from support.lint import CHART, SAFE, SERVICE, UNSAFE
+from support.manifests import container, deployment
+from support.scenes import other, text
 
 CASES = ROOT / "tests/cases/unchecked"
 REMOTE = (CASES / "flux-remote-chart.yaml").read_text()
@@ -149,3 +151,40 @@ def test_every_format_shows_it(project, strict):
 def test_a_flag_that_could_run_a_program_is_refused(project, setting):
     run = project.write({"k8s-grace.toml": setting}).lint()
     assert run.status == 2 and setting.split()[0] in run.err
+
+
+def flux_kustomization(source="flux-system", **spec):
+    reference = {"kind": "GitRepository", "name": source}
+    return text(
+        other("kustomize.toolkit.fluxcd.io/v1", "Kustomization", sourceRef=reference, **spec)
+    )
+
+
+OF_VALUES = {
+    "target": {"kind": "HelmRelease"},
+    "patch": "- {op: add, path: /spec/values, value: 0}",
+}
+OUT_OF_SIGHT = {
+    "nothing shows that": {"a.yaml": flux_kustomization("payments", path="./")},
+    "without its patches": {"a.yaml": flux_kustomization(path="./", patches=[OF_VALUES])},
+    "only partly checked": {"a.yaml": text(deployment(container(image=None)))},
+    "Jsonnet": {"main.jsonnet": "{ kind: 'Deployment' }", "board.jsonnet": "{ a: 'deployment' }"},
+    "turn no workload on": {
+        "chart/Chart.yaml": CHART["chart/Chart.yaml"],
+        "chart/templates/a.yaml": f"{{{{ if .Values.on }}}}\n{SAFE}{{{{ end }}}}",
+    },
+}
+
+
+@pytest.mark.parametrize("reason", OUT_OF_SIGHT)
+def test_strict_does_not_pass_what_is_out_of_sight(project, helm, reason):
+    run = project.write({"safe.yaml": SAFE} | OUT_OF_SIGHT[reason]).report("--strict")
+    (item,) = run.json["unchecked"]
+    assert run.status == 1 and reason in item["reason"]
+
+
+@pytest.mark.parametrize(("allowed", "status"), [("w*", 0), ("a.yaml", 0), ("redis", 1)])
+def test_what_may_stay_unchecked_is_still_listed(project, allowed, status):
+    files = {"safe.yaml": SAFE, "k8s-grace.toml": f'allow-unchecked = ["{allowed}"]'}
+    run = project.write(files | OUT_OF_SIGHT["nothing shows that"]).report("--strict")
+    assert (run.status, len(run.json["unchecked"])) == (status, 1)

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 SHELLS = frozenset({"sh", "bash", "ash", "dash", "zsh", "ksh"})
+WRAPPERS = frozenset({"busybox", "env", "nohup", "nice", "time", "tini", "dumb-init"})
 LONG_OPTIONS = {"errexit": "e", "nounset": "u", "noexec": "n", "pipefail": "|"}
 
 

@@ -5,11 +5,10 @@ from collections.abc import Sequence
 from math import inf
 
 from ..spelling import shown
-from .argv import SHELLS, Invocation, base_name, invocation, is_shell
+from .argv import SHELLS, WRAPPERS, Invocation, base_name, invocation, is_shell
 from .effect import OPAQUE, UNKNOWN, Effect, Environment, Event, Fuel, Mistake, Status, broken
 from .tools import effect_of, seconds_in
 
-_WRAPPERS = frozenset({"busybox", "env", "nohup", "nice", "time", "tini", "dumb-init"})
 _ONE_PLAIN_COMMAND = re.compile(r"\s*(?:/[\w/]*/)?sleep( +[\w.]+)+\s*")
 
 
@@ -27,7 +26,7 @@ def run(argv: Sequence[str], environment: Environment, fuel: Fuel) -> Effect:
         return _shell(invocation(argv), environment, fuel)
     if program == "timeout":
         return _timeout(arguments, environment, fuel)
-    if program in _WRAPPERS:
+    if program in WRAPPERS:
         return _wrapped(arguments, environment, fuel)
     if re.fullmatch(r"python[0-9.]*", program):
         from .python import read_python

@@ -8,7 +8,7 @@ from itertools import islice
 from ..fields import is_placeholder
 from ..workload import Workload
 from .nearness import Choice, Item, Nearby, Steps, shared_steps, steps_of
-from .reading import NEIGHBOUR_KINDS, neighbours_in
+from .reading import NEIGHBOUR_KINDS, is_route, neighbours_in
 from .records import (
     AUTOSCALER_OF,
     AWS,
@@ -24,6 +24,7 @@ from .records import (
     Origin,
     Reference,
     Service,
+    moved,
 )
 from .selectors import BySelector, choice_of_budgets, choice_of_services, matches
 
@@ -38,7 +39,9 @@ __all__ = [
     "Origin",
     "Reference",
     "Service",
+    "is_route",
     "matches",
+    "moved",
     "neighbours_in",
 ]
 
@@ -65,6 +68,7 @@ class Inventory:
 
     def __init__(self, neighbours: Iterable[Neighbour] = ()) -> None:
         self._file = ""
+        self._beyond: Inventory | None = None
         self._named: dict[Key, list[Named]] = defaultdict(list)
         self._in_namespace: dict[str, list[Service]] = defaultdict(list)
         services, budgets = [], []
@@ -86,12 +90,25 @@ class Inventory:
 
     def seen_from(self, file: str) -> "Inventory":
         """For a workload in `file`: the nearest objects count, and none of another environment."""
+        return self._view(_file=file)
+
+    def backed_by(self, beyond: "Inventory") -> "Inventory":
+        """For a workload whose Services and routes may be deployed apart from it."""
+        return self._view(_beyond=beyond)
+
+    def _view(self, **changes: object) -> "Inventory":
         view = object.__new__(Inventory)
-        view.__dict__ = {**self.__dict__, "_file": file}
+        view.__dict__ = self.__dict__ | changes
         return view
 
     def services(self, workload: Workload) -> list[Service]:
-        """Those that select it: of each name, the nearest."""
+        found = self._selecting(workload)
+        if self._beyond and not found:
+            found = [x._replace(distant=True) for x in self._beyond._selecting(workload)]
+        return [self._with_route(service, workload) for service in found]
+
+    def _selecting(self, workload: Workload) -> list[Service]:
+        """Of each name, the nearest."""
         found = [
             service
             for nearby in self._services.selecting(workload)
@@ -103,7 +120,7 @@ class Inventory:
             for item in found:
                 nearest[item.name] = max(nearest.get(item.name, 0), self._nearness(item))
             found = _once_each(x for x in found if self._nearness(x) == nearest[x.name])
-        return [self._with_route(service, workload) for service in found]
+        return found
 
     def lists_services(self, workload: Workload, reach: int | None = 2) -> bool:
         """Whether Services are kept within `reach` directories, so that its own would be seen."""
@@ -157,7 +174,7 @@ class Inventory:
             for defaults in self._find(workload, AWS_DEFAULTS)[:1]:
                 service = service._replace(balancer=AWS, route=(defaults.reference,))
         key = service.namespace, ROUTE_TO, service.name
-        if service.balancer or key not in self._named:
+        if service.balancer or not self._has(key):
             return service
         from .routes import with_route
 
@@ -174,12 +191,18 @@ class Inventory:
         return service._replace(name="", origin=NOWHERE, ports=())[4:], ways
 
     def _find(self, workload: Workload, key: Key) -> list[Named]:
-        return next(self._named_rings(workload, key), []) if key in self._named else []
+        return next(self._named_rings(workload, key), []) if self._has(key) else []
+
+    def _has(self, key: Key) -> bool:
+        return key in self._named or (self._beyond is not None and self._beyond._has(key))
 
     def _named_rings(self, workload: Workload, key: Key) -> Iterator[list[Named]]:
-        if key not in self._nearby:
-            self._nearby[key] = Nearby(self._named[key], _choice_of_named)
-        return self._rings(self._nearby[key], workload)
+        if key in self._named:
+            if key not in self._nearby:
+                self._nearby[key] = Nearby(self._named[key], _choice_of_named)
+            yield from self._rings(self._nearby[key], workload)
+        if self._beyond:
+            yield from self._beyond._named_rings(workload, key)
 
     def _rings(
         self, nearby: Nearby[Item], workload: Workload, reach: int | None = None

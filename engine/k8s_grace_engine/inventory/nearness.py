@@ -31,8 +31,10 @@ _ENVIRONMENTS = {
     )
     for word in words.split()
 }
+# These name an environment only by themselves, and not in live-chat or load-test.
+_EVERYDAY_WORDS = {"live", "integration", "test", "testing", "stage", "sandbox", "develop"}
 _HOLD_ENVIRONMENTS = {"env", "envs", "environments", "clusters", "overlays", "regions", "stages"}
-_SHARED = {"base", "bases", "common", "shared", "default", "global", "all"}
+_SHARED = set("base bases common shared default global all infra infrastructure".split())
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +48,8 @@ def shared_steps(file: str, other: str) -> int:
 
 @lru_cache(maxsize=4096)
 def _environments(steps: Steps) -> frozenset[str]:
-    words = re.findall(r"[a-z]+", re.sub(r"(?<=pre)[-_]", "", " ".join(steps).lower()))
+    words = set(re.findall(r"[a-z]+", re.sub(r"(?<=pre)[-_]", "", " ".join(steps).lower())))
+    words -= _EVERYDAY_WORDS.difference(step.lower().partition(".")[0] for step in steps)
     return frozenset(_ENVIRONMENTS[word] for word in words if word in _ENVIRONMENTS)
 
 

@@ -46,6 +46,11 @@ _LONGEST_SETTING = 4096  # a longer value is a file, and costly to pass between 
 _NODE_CHECKS, _AWS_INTERVAL, _AWS_FAILURES = 10, 10, 2
 
 
+def is_route(kind: str) -> bool:
+    """Whether objects of this kind lead requests to Pods, or say how."""
+    return kind == "Service" or kind in _OF_ROUTES
+
+
 def neighbours_in(document: Object, origin: Origin = NOWHERE) -> list[Neighbour]:
     kind, spec = dig_text(document, "kind"), document.get("spec")
     if kind not in NEIGHBOUR_KINDS:

@@ -48,6 +48,7 @@ class Service(NamedTuple):
     # The Inventory fills these in.
     balancer: str | None = None  # a cloud load balancer that sends straight to Pod addresses
     route: tuple[Reference, ...] = ()  # what leads to it, and then what that belongs to
+    distant: bool = False  # it is not in the workload's own set, so they may never meet
 
     @property
     def reference(self) -> Reference:
@@ -98,3 +99,9 @@ Neighbour = Service | DisruptionBudget | Named
 ROUTE_TO = "route to"
 AUTOSCALER_OF = "autoscaler of "
 AWS_DEFAULTS: Key = ("", "defaults of", AWS)
+
+
+def moved(item: Neighbour, origin: Origin) -> Neighbour:
+    if isinstance(item, Named):
+        return item._replace(reference=item.reference._replace(origin=origin))
+    return item._replace(origin=origin)

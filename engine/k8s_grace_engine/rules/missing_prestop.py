@@ -7,8 +7,8 @@ take seconds to hear of it. Requests that they send meanwhile are refused. A sle
 keeps the app serving until they have caught up.
 
 `--fix` writes `delay`, or the longer wait that [its routes](traffic.md#routes) need. It writes
-nothing for a Pod that has opted out, or whose mesh proxy would stop first. A database, cache or
-broker with one replica is not reported: its callers have nowhere else to go.
+nothing for a Pod that has opted out, or whose mesh proxy would stop first. The only replica of a
+database, cache, broker or `Recreate` workload is not reported: its callers have nowhere else to go.
 
 An app that waits by itself after SIGTERM needs no hook: annotate its Pod template with
 `k8s-grace/self-draining: "true"`.
@@ -61,7 +61,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
     }
     for app in subject.traffic.apps:
         # A wait of its own that is too short is short-prestop's.
-        if app.hook is not None or app.shutdown.waits or _is_lone_store(subject, app):
+        if app.hook is not None or app.shutdown.waits or _is_alone(subject, app):
             continue
         lag, shown_by = routing_lag(subject), callers(subject)
         sent = (
@@ -81,13 +81,14 @@ def check(subject: Assessment) -> Iterator[Finding]:
         )
 
 
-def _is_lone_store(subject: Assessment, app: Container) -> bool:
-    """No other Pod has its data, so its callers have nowhere else to go during a sleep."""
-    return (
-        any(port.number in STORE_PORTS for port in app.ports)
-        and any(map(names_a_store, [app.image_name, *(port.name for port in app.ports)]))
-        and subject.inventory.fewest_replicas(subject.workload) == 1
+def _is_alone(subject: Assessment, app: Container) -> bool:
+    """No other Pod could take its callers during a sleep: none has its data, or none may start."""
+    rollout = subject.workload.rollout
+    is_store = any(port.number in STORE_PORTS for port in app.ports) and any(
+        map(names_a_store, [app.image_name, *(port.name for port in app.ports)])
     )
+    has_no_peer = is_store or bool(rollout and rollout.recreate)
+    return has_no_peer and subject.inventory.fewest_replicas(subject.workload) == 1
 
 
 def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) -> str:

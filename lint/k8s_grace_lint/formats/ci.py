@@ -24,18 +24,18 @@ def remarks(report: Report) -> list[Diagnostic]:
         Diagnostic(UNREADABLE, "error", message, "make it valid", Location(file, line, 1))
         for file, line, message in report.problems
     ]
-    level: Severity = "error" if report.refusal else "note"
-    advice = "render it and pipe it to k8s-grace-lint -, or exclude its file"
-    for file, line, kind, name, reason in (
-        report.unchecked if report.refusal else report.only_listed()
-    ):
+    advice = "render it and pipe it to k8s-grace-lint -, or name it in allow-unchecked"
+    refused = set(report.refused)
+    for item in sorted({*report.only_listed(), *refused}):
+        file, line, kind, name, reason = item
+        level: Severity = "error" if item in refused else "note"
         about = Diagnostic(
             UNCHECKED, level, f"not checked: {reason}", advice, Location(file, line, 1)
         )
         found.append(about._replace(kind=kind, name=name))
-    if report.refusal and not report.unchecked:
+    if report.refusal and not refused:
         found.append(
-            Diagnostic(UNCHECKED, level, report.refusal, "correct the paths", Location(".", 1, 1))
+            Diagnostic(UNCHECKED, "error", report.refusal, "correct the paths", Location(".", 1, 1))
         )
     return found
 

@@ -17,7 +17,7 @@ def write(report: Report, stream: TextIO) -> None:
         file, name = printable(item.at.file), printable(f"{item.rule} {item.subject}".rstrip())
         case = SubElement(suite, "testcase", classname=file, name=name, file=file)
         tag = "error" if item.rule == UNREADABLE else "failure"
-        if item.rule == UNCHECKED and not report.refusal:
+        if item.rule == UNCHECKED and item.severity == "note":
             tag = "skipped"
         failure = SubElement(case, tag, type=item.severity, message=printable(item.message))
         failure.text = f"{file}:{item.at.line}:{item.at.column}: {printable(item.sentence)}"

@@ -12,11 +12,8 @@ if TYPE_CHECKING:
 KUSTOMIZATION_NAMES = ("kustomization.yaml", "kustomization.yml", "Kustomization")
 _SUFFIXES = (".yaml", ".yml", ".json")
 # Such as web.yaml.j2. They are never parsed, but may have to be listed as not checked.
-TEMPLATE_SUFFIXES = tuple(
-    f"{yaml}.{tool}"
-    for yaml in (".yaml", ".yml")
-    for tool in ("gotmpl", "tmpl", "tpl", "template", "j2", "jinja", "jinja2", "erb", "tftpl", "in")
-)
+_TOOLS = ("gotmpl", "tmpl", "tpl", "template", "j2", "jinja", "jinja2", "erb", "tftpl", "in")
+TEMPLATE_SUFFIXES = (".jsonnet", *(f".{yaml}.{x}" for yaml in ("yaml", "yml") for x in _TOOLS))
 _WALKED = (*_SUFFIXES, *TEMPLATE_SUFFIXES)
 
 

@@ -1,13 +1,14 @@
 """The objects that were read, and where to point for each of their fields."""
 
 import marshal
+import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
 from k8s_grace_engine.fields import Object, Path, dig_text
 from k8s_grace_engine.findings import Finding
-from k8s_grace_engine.inventory import Neighbour, Reference
+from k8s_grace_engine.inventory import Inventory, Neighbour, Reference
 from k8s_grace_engine.workload import GRACE, Workload
 
 from .outline import indexes_along
@@ -17,6 +18,7 @@ _unpacked = lru_cache(maxsize=8)(marshal.loads)
 
 # A patch that names none of these is taken to change no finding.
 CHECKED_FIELDS = rf"\b(lifecycle|readinessProbe|{GRACE})\b"
+SERVING_KIND = r"""\bkind["']?: *["']?(Deployment|StatefulSet|DaemonSet|Rollout|CloneSet)\b"""
 DEPLOYERS = {
     ("helm.toolkit.fluxcd.io", "HelmRelease"),
     ("kustomize.toolkit.fluxcd.io", "Kustomization"),
@@ -75,6 +77,7 @@ class Deployer(NamedTuple):
     value: Object
     # By namespace and name, those that were rendered with it. None: it is in a plain file.
     config_maps: Mapping[tuple[str, str], object] | None = None
+    built_by: str = ""  # the kustomization that gave it its final form
 
     def unchecked(self, reason: str) -> Unchecked:
         kind, name = dig_text(self.value, "kind"), dig_text(self.value, "metadata", "name")
@@ -118,7 +121,7 @@ class LocatedWorkload(NamedTuple):
     entry: Entry
     # For rendered output: where a field came from.
     trace: Callable[[Path], Site] | None = None
-    built_by: str = ""  # for a kustomization's output: its file
+    built_by: str = ""  # the file of the kustomization that built it, or its release
     unsure: bool = False  # a patch or values that could not be applied may change it
     # For a chart's output:
     release: Reference | None = None  # whose values it was rendered with
@@ -133,6 +136,13 @@ class LocatedWorkload(NamedTuple):
     def origin(self) -> Site:
         """Where the object is written."""
         return self.site(())
+
+    def inventory(self, own: Inventory, shared: Inventory) -> Inventory:
+        """What bears on it: all that is rendered with it, and the nearest of what is shared."""
+        if not self.trace:
+            return shared.seen_from(self.source.path)
+        file = self.built_by or (self.release and self.release.origin.file)
+        return own.backed_by(shared.seen_from(os.path.abspath(file))) if file else own
 
     def site(self, path: Path) -> Site:
         if self.trace:
@@ -162,6 +172,7 @@ class ObjectSet(NamedTuple):
     unchecked: Sequence[Unchecked] = ()
     passed_over: Sequence[str] = ()
     deployers: Sequence[Deployer] = ()
+    built_by: str = ""  # for a kustomization's output: its file
     # Report only on these files (real paths). Empty: it is there only to keep a fix safe.
     only: Collection[str] | None = None
     files: int = 0  # that count as looked at for its sake

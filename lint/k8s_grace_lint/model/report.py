@@ -113,7 +113,7 @@ class WorkloadSummary(NamedTuple):
     name: str
     grace: int | None
     hooks: list[tuple[str, Hook | None]]  # by container
-    partial: bool
+    partial: bool  # and not listed as unchecked for that
 
 
 class Report(NamedTuple):
@@ -127,6 +127,7 @@ class Report(NamedTuple):
     baselined: int = 0
     stale: Sequence[Identity] = ()  # the baseline's entries that no finding matches
     refusal: str = ""  # why --strict fails it
+    refused: Sequence[Unchecked] = ()  # what it fails for
 
     def count(self, severity: Severity) -> int:
         return sum(item.severity == severity for item in self.diagnostics)

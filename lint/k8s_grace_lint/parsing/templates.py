@@ -7,7 +7,7 @@ from itertools import pairwise
 
 from k8s_grace_engine.layouts import KINDS
 
-from ..model.objects import DEPLOYERS, Unchecked
+from ..model.objects import DEPLOYERS, SERVING_KIND, Unchecked
 from ..model.source import Source
 from .errors import Unreadable
 
@@ -56,7 +56,11 @@ def templates_in(source: Source, unread: list[int]) -> Iterator[tuple[int, int, 
 
 def all_templates_in(source: Source) -> Iterator[Unchecked]:
     """Of a file that is known for a template, and that names a kind at all."""
-    if re.search(r"(?m)^kind:", source.text) and "apiVersion" in source.text:
+    if source.name.endswith(".jsonnet"):
+        made = rf"{SERVING_KIND}|\b(deployment|statefulSet|daemonSet)\.new\("
+        if found := re.search(made, source.text):
+            yield Unchecked(source.name, source.line_of(found.start()), "", "", "it is Jsonnet")
+    elif re.search(r"(?m)^kind:", source.text) and "apiVersion" in source.text:
         for start, end in pairwise([*_starts(source.text), len(source.text)]):
             yield from filter(None, [_described(source, start, end)])
 

@@ -21,6 +21,7 @@ from ..parsing.templates import NOT_YET_YAML
 from ..policy import Policy
 from ..rendering import Rendered
 from .owners import Ownership, ownership_of, repeats
+from .routes import shared_routes
 
 _TEMPLATE = not_rendered(NOT_YET_YAML, "render it, and pipe the result to k8s-grace-lint -")
 
@@ -58,14 +59,17 @@ def context_of(summaries: list[Summary], rendered: Rendered, policy: Policy) -> 
     # In the order of the files, so that nothing depends on how they were shared out.
     neighbours = [neighbour for name in names for neighbour in by_file.get(name, ())]
     workloads = [workload for part in summaries for workload in part.workloads]
+    neighbours += shared_routes(rendered.sets)
+    deploys = any(x.deployers for x in summaries) or any(x.built_by for x in rendered.sets)
     # A change to other files need not wait for it.
-    if policy.with_repository and (workloads or any(part.deployers for part in summaries)):
-        from .repository import other_manifests
+    if policy.with_repository and (workloads or deploys):
+        from .repository import other_manifests, other_routes
 
         named = [name for name in names if name != STDIN]
         owned = any(workload.owner for workload in workloads)
         others = summarise(other_manifests(policy, named, rendered.unbuilt, owners=owned))
         neighbours += [neighbour for found in others.neighbours.values() for neighbour in found]
+        neighbours += other_routes(policy)
         workloads += others.workloads
     return Context(neighbours, repeats(workloads), rendered.unsure)
 
@@ -81,26 +85,27 @@ def releases_elsewhere(summaries: list[Summary], inputs: Inputs, policy: Policy)
 def in_whole_repository(
     results: list[Result], context: Context, named: Collection[str], policy: Policy
 ) -> Iterator[Result]:
-    """Each plain workload that has findings once more, as a run on the whole would see it.
+    """Each workload that may be fixed once more, as a run on the whole would see it.
 
     A fix must also suit a load balancer in a file that it was not given.
     """
     root = repository_of(".")
     if policy.with_repository or not root or root in map(os.path.abspath, policy.paths):
         return
-    due = [x for x in results if x.findings and not x.located.trace and x.file != STDIN]
+    plain = [x for x in results if x.findings and not x.located.trace and x.file != STDIN]
+    due = plain + [x for x in results if x.located.built_by and not x.located.release]
     if not due:
         return
-    from .repository import other_manifests
+    from .repository import other_manifests, other_routes
 
-    others = [
-        x for manifest in other_manifests(policy, named, (), False) for x in manifest.neighbours
-    ]
-    inventory = Inventory([*context.neighbours, *others])
+    manifests = other_manifests(policy, named, (), False)
+    others = [*(x for manifest in manifests for x in manifest.neighbours), *other_routes(policy)]
+    shared = Inventory([*context.neighbours, *others])
     for result in due if others else ():
-        workload, near = result.located.workload, inventory.seen_from(result.located.source.path)
-        settings = policy.settings_for((result.file,), workload)
-        subject = examine(workload, settings, near, policy.assume_webhook)
+        located = result.located
+        settings = policy.settings_for((result.file, located.built_by), located.workload)
+        near = located.inventory(result.subject.inventory, shared)
+        subject = examine(located.workload, settings, near, policy.assume_webhook)
         yield result._replace(subject=subject, findings=[], reported=False)
 
 

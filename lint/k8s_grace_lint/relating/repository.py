@@ -7,17 +7,18 @@ import os
 import re
 from collections.abc import Collection, Iterator
 
-from k8s_grace_engine.inventory import NEIGHBOUR_KINDS
+from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour, is_route
 
 from ..files import MAX_FILE_BYTES, decoded, read_bytes
 from ..inputs import Inputs, find_inputs
 from ..inputs.walking import repository_of
-from ..model.objects import Elsewhere, Manifest
+from ..model.objects import SERVING_KIND, Elsewhere, Manifest
 from ..model.source import Source
 from ..parsing import parse_files
 from ..parsing.manifests import read_text
 from ..policy import Policy
 from ..rendering import render_overlays
+from .routes import shared_routes
 
 
 def other_manifests(
@@ -41,6 +42,22 @@ def other_manifests(
         text = "" if os.path.realpath(name) in skipped else _text_of(name)
         if owners or any(kind in text for kind in NEIGHBOUR_KINDS):
             yield read_text(Source(name, text), named=False)
+
+
+def other_routes(policy: Policy) -> Iterator[Neighbour]:
+    """Those of the kustomizations that build no workload. No other is built for this."""
+    if not (directories := _everything(policy).kustomizations):
+        return
+    from ..rendering.kustomizations import Kustomizations
+
+    known, paths = Kustomizations(), []
+    for root in known.roots(directories):
+        text = "\n".join(map(_text_of, known.files(root)))
+        kinds = re.findall(r"\bkind\W+(\w+)", text)
+        if any(map(is_route, kinds)) and not re.search(SERVING_KIND, text):
+            paths.append(os.path.relpath(known.tree(root)[0].file))
+    narrowed = policy._replace(paths=paths, as_found=True, fix=None)
+    yield from shared_routes(render_overlays(find_inputs(narrowed), narrowed).sets)
 
 
 def other_releases(policy: Policy, inputs: Inputs) -> Elsewhere:

@@ -32,7 +32,8 @@ def releases_in(
             config_maps[item.keys[0][0], item.reference.name].append(item)
     for deployer in deployers:
         try:
-            yield from _deployed_by(deployer, config_maps)
+            for x in _deployed_by(deployer, config_maps):
+                yield x._replace(built_by=deployer.built_by) if isinstance(x, Release) else x
         except NotLocal as why:
             yield deployer.unchecked(str(why))
     for path in helmfiles:

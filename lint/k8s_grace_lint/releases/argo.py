@@ -16,6 +16,8 @@ from .release import (
     existing,
     inline,
     is_chart,
+    is_root,
+    is_this_repository,
     matching,
     root_for,
     within,
@@ -73,7 +75,8 @@ def _release(deployer: Deployer, value: object, source: object) -> Release | Non
         return None  # it only lends files to another source
     if not source:
         raise NotLocal("it names no source")
-    if url.startswith("oci://") or not (root := root_for(deployer.file, path or ".")):
+    root = root_for(deployer.file, path or ".")
+    if url.startswith("oci://") or not root or is_this_repository(url, root) is False:
         raise NotLocal(f"its path {path} is in {url}, and not in this repository")
     if dig(source, "plugin") is not None:
         raise NotLocal("a plugin renders it")
@@ -82,6 +85,8 @@ def _release(deployer: Deployer, value: object, source: object) -> Release | Non
             raise NotLocal(f"{path} is checked without its patches")
         if glob(os.path.join(escape(directory), "*.jsonnet")):
             raise NotLocal("Jsonnet renders it")
+        if is_root(path) and not is_this_repository(url, root):
+            raise NotLocal(f"nothing shows that {url} is this repository")
         return None
 
     def located(name: str) -> str:

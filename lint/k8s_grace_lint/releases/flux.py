@@ -14,11 +14,13 @@ from .release import (
     existing,
     inline,
     is_chart,
+    is_root,
     root_for,
     within,
 )
 
 _UNKNOWN = "${unknown}"  # to the rules, a placeholder
+_BOOTSTRAP = "GitRepository flux-system"  # what `flux bootstrap` calls the repository that it is in
 
 
 def helm_release(deployer: Deployer, config_map: Callable[[str], object]) -> Release:
@@ -76,8 +78,10 @@ def kustomization(deployer: Deployer) -> Iterator[Unchecked]:
     """What it applies from this repository is checked where it lies."""
     spec = deployer.value.get("spec")
     path, kind = dig_text(spec, "path") or ".", dig_text(spec, "sourceRef", "kind")
-    if (kind == "OCIRepository" and not path.strip("./")) or not root_for(deployer.file, path):
-        source = f"{kind} {dig_text(spec, 'sourceRef', 'name')}"
+    source = f"{kind} {dig_text(spec, 'sourceRef', 'name')}"
+    if not root_for(deployer.file, path):
         yield deployer.unchecked(f"its path {path} is in {source}, and not in this repository")
+    elif is_root(path) and source != _BOOTSTRAP:
+        yield deployer.unchecked(f"nothing shows that {source} is this repository")
     elif bears_on_findings(dig(spec, "patches")):
         yield deployer.unchecked(f"{path} is checked without its patches")

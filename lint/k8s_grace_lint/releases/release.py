@@ -11,6 +11,7 @@ from k8s_grace_engine.inventory import Origin, Reference
 
 from ..inputs.walking import ancestors, repository_of
 from ..model.objects import CHECKED_FIELDS, Unchecked
+from ..parsing.manifests import read_file
 
 
 class NotLocal(Exception):
@@ -31,6 +32,7 @@ class Release(NamedTuple):
     values: Sequence[str | Inline]  # files, and texts; the later wins
     flags: Sequence[str] = ()
     lacks: str = ""  # what is left out, and may change the outcome
+    built_by: str = ""  # the kustomization that gave it its final form
 
     @property
     def reference(self) -> Reference:
@@ -45,7 +47,8 @@ def inline(values: object) -> list[Inline]:
 
 
 def bears_on_findings(patches: object) -> bool:
-    return re.search(CHECKED_FIELDS, json.dumps(patches)) is not None
+    text = json.dumps(patches).replace("\\n", " ")
+    return bool(re.search(CHECKED_FIELDS, text)) or ("HelmRelease" in text and "values" in text)
 
 
 def root_for(file: str, path: str) -> str | None:
@@ -61,6 +64,23 @@ def root_for(file: str, path: str) -> str | None:
         if os.path.exists(os.path.join(root, path.lstrip("/"))):
             return root if os.path.isabs(file) else os.path.relpath(root)
     return None
+
+
+def is_this_repository(url: str, root: str) -> bool | None:
+    """By the names of git's remotes, since a fork keeps its name. None if they do not show."""
+    config = os.path.join(root, ".git", "config")
+    text = read_file(config, named=False).source.text if os.path.isfile(config) else ""
+    remotes = re.findall(r"(?m)^\s*url = (\S+:\S+)", text)
+    return _name_in(url) in map(_name_in, remotes) if remotes and ":" in url else None
+
+
+def _name_in(url: str) -> str:
+    return re.split("[/:]", url.lower().rstrip("/").removesuffix(".git"))[-1]
+
+
+def is_root(path: str) -> bool:
+    """Every repository has one, so it shows nothing of which is meant."""
+    return not path.strip("./")
 
 
 def within(root: str, *steps: str) -> str:

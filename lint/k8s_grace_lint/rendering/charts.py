@@ -63,7 +63,7 @@ def render_as_deployed(
 
 
 def _once_each(releases: Iterable[Release], seen: set[str]) -> Iterator[Release]:
-    """Overlays repeat a release that they do not change, and a chart may deploy itself."""
+    """A chart may deploy itself."""
     for release in releases:
         if (key := repr(release)) not in seen:
             seen.add(key)

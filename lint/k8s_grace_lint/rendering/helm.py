@@ -12,7 +12,14 @@ from tempfile import TemporaryDirectory
 from k8s_grace_engine.fields import dig, dig_list, dig_text
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..model.objects import FileFinding, LocatedWorkload, Manifest, ObjectSet, Unchecked
+from ..model.objects import (
+    SERVING_KIND,
+    FileFinding,
+    LocatedWorkload,
+    Manifest,
+    ObjectSet,
+    Unchecked,
+)
 from ..model.source import Source
 from ..parsing.manifests import first_value, read_file
 from ..policy import Policy, Render
@@ -103,6 +110,9 @@ def _objects(
         objects = objects._replace(
             unchecked=[*objects.unchecked, release.written._replace(reason=reason)]
         )
+    if not (release or output.entries or output.templates) and _has_workloads(item.chart):
+        name, reason = dig_text(_description(item.chart), "name"), "its values turn no workload on"
+        objects = ObjectSet(unchecked=[Unchecked(chart.name, 1, "Chart", name, reason)])
     return objects._replace(
         workloads=list(_workloads(output, template_at, template, release)),
         neighbours=list(traced_neighbours(output, trace)),
@@ -115,6 +125,11 @@ def _objects(
             for problem in output.problems
         ],
     )
+
+
+def _has_workloads(chart: str) -> bool:
+    paths = glob(os.path.join(escape(chart), "templates", "**", "*.y*ml"), recursive=True)
+    return any(re.search(SERVING_KIND, read_file(x, named=False).source.text) for x in paths)
 
 
 def _workloads(
@@ -135,6 +150,7 @@ def _workloads(
             output.source,
             entry,
             partial(site_in, source, start, workload),
+            built_by=release.built_by if release else "",
             unsure=bool(release and release.lacks),
             release=release.reference if release else None,
             place=(name, start, made[name, start]),

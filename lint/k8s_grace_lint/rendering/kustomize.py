@@ -74,7 +74,8 @@ def built_objects(
         list(traced_neighbours(rendered, written_at)),
         problems,
         passed_over=rendered.passed_over,
-        deployers=list(traced_deployers(rendered, written_at)),
+        deployers=list(traced_deployers(rendered, written_at, own.name)),
+        built_by=own.name,
     )
 
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterator
 
 from k8s_grace_engine.fields import dig, dig_text
-from k8s_grace_engine.inventory import Named, Neighbour, Origin
+from k8s_grace_engine.inventory import Neighbour, Origin, moved
 
 from ..model.objects import Deployer, Manifest
 from ..model.source import Source
@@ -18,14 +18,10 @@ def traced_neighbours(output: Manifest, trace: Tracer) -> Iterator[Neighbour]:
     for item in output.neighbours:
         kind, name, _ = item.reference
         source, line = trace(kind, name, item.origin.line)
-        origin = Origin(source.path, line)
-        if isinstance(item, Named):
-            yield item._replace(reference=item.reference._replace(origin=origin))
-        else:
-            yield item._replace(origin=origin)
+        yield moved(item, Origin(source.path, line))
 
 
-def traced_deployers(output: Manifest, trace: Tracer) -> Iterator[Deployer]:
+def traced_deployers(output: Manifest, trace: Tracer, built_by: str = "") -> Iterator[Deployer]:
     documents = documents_in(output.source.text) if output.deployers else ()
     config_maps = {
         (dig_text(metadata, "namespace") or "default", dig_text(metadata, "name")): x.value.get(
@@ -35,6 +31,6 @@ def traced_deployers(output: Manifest, trace: Tracer) -> Iterator[Deployer]:
         if isinstance(x, Document) and dig(x.value, "kind") == "ConfigMap"
         for metadata in [x.value.get("metadata")]
     }
-    for _, at, value, _ in output.deployers:
+    for _, at, value, *_ in output.deployers:
         source, line = trace(value["kind"], dig_text(value, "metadata", "name"), at)
-        yield Deployer(source.name, line, value, config_maps)
+        yield Deployer(source.name, line, value, config_maps, built_by)
