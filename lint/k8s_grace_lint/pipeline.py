@@ -9,6 +9,7 @@ from functools import partial
 from typing import NamedTuple
 
 from .check import check_sets
+from .diagnostics import merged, report_of, strictly, with_nothing_fixable
 from .files import read_bytes
 from .formats import write_report
 from .inputs import find_inputs
@@ -29,7 +30,6 @@ from .relating import (
     summarise,
 )
 from .rendering import render_charts, render_overlays
-from .report import merged, report_of, strictly, with_nothing_fixable
 from .suppress import suppress, wanted_for_fix
 from .suppress.baseline import Baseline, accept_all, read_baseline
 from .terminal import with_progress

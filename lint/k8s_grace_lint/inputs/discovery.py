@@ -9,7 +9,7 @@ from typing import NamedTuple
 from ..files import decoded, read_bytes
 from ..model.objects import Problem
 from ..policy import Policy, Render
-from .walking import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, walk
+from .directories import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, walk
 
 _VALUES = r"(?i).*values.*\.(ya?ml|json)"
 

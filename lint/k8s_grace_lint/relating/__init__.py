@@ -13,7 +13,7 @@ from k8s_grace_engine.inventory import Inventory, Neighbour
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
 from ..inputs import Inputs
-from ..inputs.walking import repository_of
+from ..inputs.directories import repository_of
 from ..model.objects import Deployer, Elsewhere, FileFinding, LocatedWorkload, Manifest, ObjectSet
 from ..model.results import Result
 from ..model.source import STDIN

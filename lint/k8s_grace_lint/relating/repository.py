@@ -11,7 +11,7 @@ from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour, is_route
 
 from ..files import MAX_FILE_BYTES, decoded, read_bytes
 from ..inputs import Inputs, find_inputs
-from ..inputs.walking import repository_of
+from ..inputs.directories import repository_of
 from ..model.objects import SERVING_KIND, Elsewhere, Manifest
 from ..model.source import Source
 from ..parsing import parse_files

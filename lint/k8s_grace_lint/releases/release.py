@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from k8s_grace_engine.inventory import Origin, Reference
 
-from ..inputs.walking import ancestors, repository_of
+from ..inputs.directories import ancestors, repository_of
 from ..model.objects import CHECKED_FIELDS, Unchecked
 from ..parsing.manifests import read_file
 

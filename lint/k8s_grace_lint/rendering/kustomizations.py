@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from k8s_grace_engine.fields import dig, dig_list, dig_text
 
-from ..inputs.walking import KUSTOMIZATION_NAMES
+from ..inputs.directories import KUSTOMIZATION_NAMES
 from ..parsing.manifests import first_value, read_file
 
 # In the order in which kustomize applies them.

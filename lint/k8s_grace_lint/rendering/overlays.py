@@ -9,7 +9,7 @@ from typing import NamedTuple
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
 from ..inputs import Inputs
-from ..inputs.walking import KUSTOMIZATION_NAMES, repository_of, walk
+from ..inputs.directories import KUSTOMIZATION_NAMES, repository_of, walk
 from ..model.objects import FileFinding, Manifest, ObjectSet, Unchecked
 from ..parsing.manifests import read_file
 from ..policy import Policy
