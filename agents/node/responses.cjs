@@ -33,9 +33,21 @@ function retireConnections() {
       const head = this._header.replace(CONNECTION_HEADERS, "");
       this._header = `${head.slice(0, -2)}Connection: close\r\n\r\n`;
       this.shouldKeepAlive = false;
-      this._last = true;
+      if (this.req?.complete === false) this.once("finish", closeAfterBody);
+      else this._last = true;
     };
   };
+}
+
+/**
+ * An app may answer before the body has arrived, and go on to read it.
+ * @this {Response}
+ */
+function closeAfterBody() {
+  const { req: request } = this;
+  const { socket } = request;
+  if (request.complete) socket.destroySoon();
+  else request.once("end", () => socket.destroySoon());
 }
 
 /** @param {Response} response */

@@ -11,8 +11,17 @@ function exitIfUnhandled() {
   const nodesOwn = events.listeners("newListener");
   const unhandled = () => events.listenerCount("SIGTERM") === 0;
 
+  // once() removes its listener first, so signal-exit thinks itself alone and raises the signal
+  // again. PID 1 has always ignored that, and the app's handler may still be at work.
+  let mayBeHandling = false;
+
   /** @type {typeof events.emit} */
-  const deliver = (...args) => (unhandled() ? process.exit(KILLED_BY_SIGTERM) : events.emit(...args));
+  const deliver = (...args) => {
+    if (unhandled() && !mayBeHandling) process.exit(KILLED_BY_SIGTERM);
+    const listeners = events.rawListeners("SIGTERM");
+    mayBeHandling ||= listeners.length > 1 && listeners.some((each) => "listener" in each);
+    return events.emit(...args);
+  };
 
   function openHandle() {
     const own = Object.getOwnPropertyDescriptor(events, "emit");

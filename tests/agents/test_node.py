@@ -18,7 +18,7 @@ def pod(new_pod):
 
 
 def start_as_pid_1(pod, way, version=None, **options):
-    env = {"NODE_PATH": node_app("neighbours") / "node_modules"} if way == "signal-exit" else {}
+    env = {"NODE_PATH": node_app("neighbours") / "node_modules"} if "signal-exit" in way else {}
     command = [node(version), APPS / "node/signals.cjs", way]
     app = pod.start(command, env=env, pid_1=True, **options)
     app.wait_log("ready")
@@ -35,6 +35,7 @@ def start_as_pid_1(pod, way, version=None, **options):
         ("once", 7, []),
         ("raises", 143, ["cleaned up"]),
         ("signal-exit", 143, ["cleaned up"]),
+        ("once-beside-signal-exit", 7, ["cleaned up"]),
     ],
 )
 def test_sigterm_for_pid_1(pod, version, way, status, said):
@@ -66,6 +67,16 @@ def test_idle_connections_do_not_hold_the_apps_own_close(pod, version):
     assert pod.hook(app, delay=0.3).wait() == 0
     app.signal()
     assert app.wait() == 0
+
+
+@pytest.mark.parametrize("version", VERSIONS)
+def test_a_body_that_is_read_after_the_answer_arrives_whole(pod, version):
+    app = pod.serve(node_sample("http", version))
+    pod.paused_hook(app)
+    connection = pod.connect(app)
+    connection.request("POST", "/accepted", bytes(8 << 20))
+    assert connection.getresponse().will_close
+    app.wait_log(f"stored {8 << 20}")
 
 
 def test_early_hints_and_pipelined_requests_do_not_end_the_connection(pod):

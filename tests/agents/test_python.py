@@ -134,6 +134,16 @@ def test_a_retired_connection_is_not_reset_over_a_body_that_the_app_left_unread(
     assert connection.getresponse().read() == bytes(32 << 20)
 
 
+@pytest.mark.parametrize("protocol", ["h11", "httptools"])
+def test_uvicorn_keeps_a_connection_whose_body_is_still_arriving(pod, protocol):
+    app = pod.serve(uvicorn(f"--http {protocol}"))
+    pod.paused_hook(app)
+    connection = pod.connect(app)
+    connection.request("POST", "/", bytes(8 << 20))
+    assert connection.getresponse().read() == b"done"
+    assert ask(connection, "/").will_close
+
+
 def test_gunicorns_master_does_not_watch(pod):
     app = pod.serve(gunicorn("--preload", workers=2)._replace(workers=1))
     pod.hook(app, delay=600)

@@ -14,6 +14,7 @@ from .log import Guard, Unknown
 
 _PROTOCOLS = "uvicorn.protocols.http."
 _HTTP_1 = ("h11_impl", "httptools_impl", "zttp_impl")
+_ONE_WRITE = 16 * 1024  # bytes: what a client's socket takes without waiting
 
 _leaving = False
 _patched: set[type] = set()
@@ -69,7 +70,8 @@ def _patch_cycle(cycle_class: Any) -> None:
 
 def _closing(cycle: Any, message: Any) -> Any:
     with suppress(Exception):  # A malformed message is uvicorn's to refuse, in its own words.
-        if message["type"] == "http.response.start" and message["status"] >= 200:
+        is_final = message["type"] == "http.response.start" and message["status"] >= 200
+        if is_final and not _is_uploading(cycle):
             headers = [
                 (name, value)
                 for name, value in message.get("headers", ())
@@ -78,6 +80,12 @@ def _closing(cycle: Any, message: Any) -> Any:
             cycle.keep_alive = False
             return {**message, "headers": [*headers, (b"connection", b"close")]}
     return message
+
+
+def _is_uploading(cycle: Any) -> bool:
+    """A close would reset a client that is still writing, and it would never read the answer."""
+    length = dict(cycle.scope["headers"]).get(b"content-length")
+    return bool(cycle.more_body) and (length is None or int(length) > _ONE_WRITE)
 
 
 class _Server:

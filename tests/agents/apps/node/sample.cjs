@@ -28,6 +28,11 @@ async function answer(request, response) {
     const cookies = ["Set-Cookie", "a=1", "Set-Cookie", "b=2"];
     response.writeHead(200, ["Connection", "keep-alive", "Keep-Alive", "timeout=9", ...cookies]);
   }
+  if (request.url === "/accepted") {
+    let size = 0;
+    request.on("data", (part) => (size += part.length));
+    request.on("end", () => console.log(`stored ${size}`));
+  }
   if (request.url === "/hints") response.writeEarlyHints({ link: "</a.css>; rel=preload" });
   response.end("done");
 }

@@ -12,6 +12,10 @@ const ways = {
     }),
   removed: () => process.on("SIGTERM", again).removeAllListeners("SIGTERM"),
   "signal-exit": () => require("signal-exit").onExit(() => console.log("cleaned up")),
+  "once-beside-signal-exit": () => {
+    ways.once();
+    ways["signal-exit"]();
+  },
 };
 
 console.log(`${process.listenerCount("SIGTERM")} listeners, emit ${Object.hasOwn(process, "emit")}`);
