@@ -75,7 +75,15 @@ def awaited_by(task: asyncio.Task[object]) -> Iterator[object]:
     coroutine: object = task.get_coro()
     while coroutine is not None:
         yield coroutine
-        coroutine = getattr(coroutine, "cr_await", None)
+        coroutine = _behind_wait_for(coroutine) or getattr(coroutine, "cr_await", None)
+
+
+def _behind_wait_for(coroutine: object) -> object:
+    """Python 3.11's wait_for runs what it is given in a task of its own."""
+    frame = getattr(coroutine, "cr_frame", None)
+    is_wait_for = frame and frame.f_code is asyncio.wait_for.__code__
+    inner = frame.f_locals.get("fut") if frame and is_wait_for else None
+    return inner.get_coro() if isinstance(inner, asyncio.Task) else None
 
 
 async def warm_up(checks: Sequence[Callback]) -> None:

@@ -108,7 +108,10 @@ async def feed(socket):
     news.put_nowait("tick")
     try:
         while True:
-            await socket.send_text(await news.get())
+            patient = "timeout" not in socket.query_params
+            await socket.send_text(
+                await (news.get() if patient else asyncio.wait_for(news.get(), 600))
+            )
     finally:
         await asyncio.sleep(0.01)
         note("unsubscribed")

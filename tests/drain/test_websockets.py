@@ -62,12 +62,15 @@ def test_the_notice_is_configurable_and_the_gate_refuses_new_sockets(sample, not
     asyncio.run(client())
 
 
-@pytest.mark.parametrize("implementation", ["websockets-sansio", "wsproto"])
-def test_a_handler_that_waits_on_a_queue_does_not_hold_the_drain(sample, implementation):
+@pytest.mark.parametrize(
+    ("implementation", "query"),
+    [("websockets-sansio", "subscribe"), ("wsproto", "subscribe&timeout")],
+)
+def test_a_handler_that_waits_on_a_queue_does_not_hold_the_drain(sample, implementation, query):
     app = sample("uvicorn", "--ws", implementation, drain=600)
 
     async def clients():
-        sockets = [await open_socket(app, path) for path in ("/feed", "/feed?subscribe", "/feed")]
+        sockets = [await open_socket(app, path) for path in ("/feed", f"/feed?{query}", "/feed")]
         await sockets[1].send("prices")
         assert [await socket.recv() for socket in sockets] == ["tick"] * 3
         await sockets.pop().close()  # Its handler never learns of this.
