@@ -241,6 +241,21 @@ def test_an_autoscalers_count_is_not_touched(drill, shop, version, kind):
     assert f"{kind} of-pay owns the replica count" in said and "Nothing was scaled down" in said
 
 
+def test_an_autoscaler_of_its_operators_resource_owns_the_count_too(drill, shop):
+    shop.workload(["a", "a"])
+    owner = {"apiVersion": "example.com/v1", "kind": "Shop", "name": "main"}
+    shop.patch(shop.target, metadata={"ownerReferences": [owner | {"uid": "1"}]})
+    spec = {"scaleTargetRef": owner, "maxReplicas": 9}
+    shop.add("autoscaling/v2", "HorizontalPodAutoscaler", "of-shop", spec=spec)
+    assert "of-shop owns the replica count" in refusal(drill, shop, "deploy/pay", "scale-down")
+
+
+def test_a_budget_does_not_hide_the_outage_of_one_replica(drill, shop):
+    shop.workload(["a"])
+    shop.budget("lax", allowed=1)
+    assert "expect an outage" in drill("deploy/pay", *shop.flags, "--event=evict")[2]
+
+
 @pytest.mark.parametrize(
     ("event", "rights", "words"),
     [

@@ -72,7 +72,8 @@ class Evict(Event):
             return [f"It cannot see PodDisruptionBudgets. Without one, they all go at once{outage}"]
         if not budgets:
             return [f"No PodDisruptionBudget covers them, so they all go at once{outage}"]
-        return [f"They go as fast as PodDisruptionBudget {', '.join(budgets)} allows."]
+        end = outage if self.cluster.workload.replicas == 1 else "."
+        return [f"They go as fast as PodDisruptionBudget {', '.join(budgets)} allows{end}"]
 
     async def begin(self) -> None:
         timeline, node = self.cluster.timeline, self.disruption.node

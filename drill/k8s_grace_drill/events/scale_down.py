@@ -4,7 +4,7 @@ import asyncio
 import shlex
 from contextlib import suppress
 
-from k8s_grace_engine.fields import dig
+from k8s_grace_engine.fields import dig, dig_list
 from k8s_grace_kube.access import IN_CLUSTER
 
 from ..cluster import Cluster, Missing, Rejected
@@ -34,10 +34,13 @@ class ScaleDown(Event):
         # KEDA works through one of those, except while it is paused and holds the count itself.
         with suppress(DrillError):
             scalers = await cluster.others("keda.sh/v1alpha1", "scaledobjects") + scalers
+        # An operator passes on the count that an autoscaler gives its own resource.
+        owners = dig_list(workload.document, "metadata", "ownerReferences")
+        ours = [(workload.kind, workload.name), *((x["kind"], x["name"]) for x in owners)]
         for scaler in scalers:
             target = dig(scaler, "spec", "scaleTargetRef")
             named = dig(target, "kind") or "Deployment", dig(target, "name")  # KEDA's default
-            if named == (workload.kind, workload.name):
+            if named in ours:
                 raise DrillError(
                     f"{scaler['kind']} {dig(scaler, 'metadata', 'name')} owns the replica count "
                     f"of {workload.title}, and would undo a scale-down: use --event evict"
