@@ -50,7 +50,7 @@ def own_delay(app: Container, pod: Pod, settings: Settings) -> int:
     """How long an app goes on serving after SIGTERM."""
     if not is_self_draining(pod):
         return app.shutdown.waits
-    if OWN_DELAY in app.env:  # whose value may be out of sight, and is then taken to be right
+    if app.env.get(OWN_DELAY):  # whose value may be out of sight, and is then taken to be right
         return from_variables(app.env, [OWN_DELAY], settings.delay)
     return from_variables(app.env, [PLANNED_DELAY], BUILT_IN.delay)
 
@@ -71,7 +71,7 @@ def planned_variables(app: Container, settings: Settings) -> dict[str, str]:
             (OWN_DELAY, PLANNED_DELAY, settings.delay, BUILT_IN.delay),
             (OWN_DRAIN, PLANNED_DRAIN, settings.drain, BUILT_IN.drain),
         )
-        if own not in app.env and (seconds != built_in or planned in app.env)
+        if not app.env.get(own) and (seconds != built_in or planned in app.env)
     }
 
 
@@ -99,7 +99,8 @@ def needed_grace(
     if container.path not in traffic.app_paths:
         return ceil(hook_seconds) + settings.margin
     serving = serving_time(container, pod, settings, hook_seconds)
-    return ceil(serving) + settings.drain + settings.margin
+    own = from_variables(container.env, [OWN_DRAIN], 0) if is_self_draining(pod) else 0
+    return ceil(serving) + max(settings.drain, own) + settings.margin
 
 
 def grace_limit(pod: Pod, settings: Settings) -> int:

@@ -35,18 +35,26 @@ def required_label(spec: Object, name: str) -> str:
 
 def _required_by(term: object, keys: tuple[str, ...]) -> str:
     for rule in dig_list(term, "matchExpressions"):
-        is_ours = dig(rule, "key") in keys and dig(rule, "operator") == "In"
-        if is_ours and len(dig_list(rule, "values")) == 1:
-            return dig_text(rule, "values", 0)
+        if dig(rule, "key") in keys and len(dig_list(rule, "values")) == 1:
+            operator, value = dig(rule, "operator"), dig_text(rule, "values", 0)
+            if operator == "In":
+                return value
+            if (operator, value) == ("NotIn", "linux"):  # Kubernetes has no third system
+                return "windows"
     return ""
 
 
 def is_windows(spec: Object) -> bool:
     if system := dig_text(spec, "os", "name") or required_label(spec, "os"):
         return system == "windows"
-    # As when a RuntimeClass picks the node.
-    images = (dig_text(container, "image")[:512] for container in dig_list(spec, "containers"))
-    return any(re.search(_WINDOWS_IMAGE, image) for image in images)
+    containers = dig_list(spec, "containers")
+    options = (dig(x, "securityContext", "windowsOptions") for x in (spec, *containers))
+    return (
+        "windows" in dig_text(spec, "runtimeClassName")
+        or bool(dig(spec, "nodeSelector", "node.kubernetes.io/windows-build"))
+        or any(any(found.values()) for found in options if isinstance(found, dict))
+        or any(re.search(_WINDOWS_IMAGE, dig_text(x, "image")[:512]) for x in containers)
+    )
 
 
 def bare_image(image: str, windows: bool) -> str:

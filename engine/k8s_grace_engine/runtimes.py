@@ -19,12 +19,21 @@ class Runtime(NamedTuple):
     separator: str
     # The kubelet leaves $(NAME) as text if there is no such variable. Does the app still start?
     survives_text: bool
+    fatal_flag: str = ""  # with it, the runtime may refuse to start under any agent
 
 
 RUNTIMES = {
     # Not JAVA_TOOL_OPTIONS, which images often set: a Pod's variable would replace theirs.
-    "java": Runtime("_JAVA_OPTIONS", f"-javaagent:{MOUNT}/java/agent.jar", " ", False),
-    "node": Runtime("NODE_OPTIONS", f"--require {MOUNT}/node/agent.cjs", " ", True),
+    "java": Runtime(
+        "_JAVA_OPTIONS",
+        f"-javaagent:{MOUNT}/java/agent.jar",
+        " ",
+        False,
+        "-Djava.system.class.loader",
+    ),
+    "node": Runtime(
+        "NODE_OPTIONS", f"--require {MOUNT}/node/agent.cjs", " ", True, "--experimental-permission"
+    ),
     "python": Runtime("PYTHONPATH", f"{MOUNT}/python", ":", True),
 }
 

@@ -1,15 +1,17 @@
 """A container's environment: the variables that are kept, and those that ConfigMaps give it."""
 
 import re
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
 from .hooks.effect import UNKNOWN
 from .servers import is_setting, read_shutdown
+from .settings import OWN_DELAY, OWN_DRAIN, duration
+from .spelling import shown
 from .workload import Container, Pod
 
 _WITH_VALUE = re.compile(
-    r"K8S_GRACE_|J(AVA|DK_JAVA|VM)_(TOOL_)?OPT|\w*LEADER_ELECT|"
+    r"K8S_GRACE_|_?J(AVA|DK_JAVA|VM)_(TOOL_)?OPT|NODE_OPTIONS|\w*LEADER_ELECT|"
     # Whether it registers at all.
     r"(EUREKA|SPRING_CLOUD|DUBBO)_\w*(ENABLED|REGISTER\w*)$"
 )
@@ -32,6 +34,16 @@ def telling(variables: Mapping[str, str]) -> dict[str, str]:
         for name, value in variables.items()
         if (kept := _kept(name[:128]))
     }
+
+
+def bad_durations(container: Container) -> Iterator[str]:
+    """Drain refuses to start on these, and an agent's hook passes over them."""
+    for name in OWN_DELAY, OWN_DRAIN:
+        if (value := container.env.get(name)) and UNKNOWN not in value and "$(" not in value:
+            try:
+                duration(value)
+            except ValueError as error:
+                yield f"{name} cannot be {shown(value)}: {error}"
 
 
 def with_config_maps(pod: Pod, config_map: Callable[[str], Mapping[str, str] | None]) -> Pod:

@@ -156,9 +156,19 @@ REFUSED = {
     "own use for the volume": asking(volumes=[{"name": "k8s-grace", "emptyDir": {}}]),
     "the path /k8s-grace": asking(ITS_OWN_MOUNT),
     "optional": asking(container(env=[from_a_key("_JAVA_OPTIONS", optional=True)])),
+    "class.loader": asking(container(args=["-Djava.system.class.loader=shop.Loader"])),
+    "--experimental-permission": asking(
+        container(env=[{"name": "NODE_OPTIONS", "value": "--experimental-permission"}]),
+        runtime="node",
+    ),
     "runs-to-completion": asking(restartPolicy="Never"),
     "no image": asking(),
 }
+
+
+def test_a_delay_that_the_webhook_cannot_read_is_warned_of():
+    (warning,) = admit(asking(container(env=[from_a_key("K8S_GRACE_DELAY")]))).warnings
+    assert "K8S_GRACE_DELAY" in warning and "k8s-grace/delay" in warning
 
 
 @pytest.mark.parametrize("words", REFUSED)

@@ -208,7 +208,11 @@ def required(label, value):
         pod(nodeSelector={"kubernetes.io/os": "windows"}),
         pod(nodeSelector={"beta.kubernetes.io/os": "windows"}),
         pod(affinity=required("kubernetes.io/os", "windows")),
-        pod(container(image="shop/web:1.0-nanoserver-ltsc2022"), runtimeClassName="windows-2022"),
+        pod(container(image="shop/web:1.0-nanoserver-ltsc2022")),
+        pod(runtimeClassName="windows-2022"),
+        pod(nodeSelector={"node.kubernetes.io/windows-build": "10.0.17763"}),
+        pod(securityContext={"windowsOptions": {"hostProcess": True}}),
+        pod(container(securityContext={"windowsOptions": {"runAsUserName": "ContainerUser"}})),
     ],
 )
 def test_windows_never_gets_a_sleep_that_it_cannot_run(subject, settings):
@@ -216,6 +220,28 @@ def test_windows_never_gets_a_sleep_that_it_cannot_run(subject, settings):
     (finding,) = findings(subject, settings=settings)
     assert not finding.fixable and "Windows has no sleep program" in finding.help
     assert admit(subject).sleeps == {"web": 10}
+
+
+def self_draining(annotations=(), **variables):
+    env = [{"name": name, "value": value} for name, value in variables.items()]
+    marks = {"k8s-grace/self-draining": "true", **dict(annotations)}
+    return pod(container(env=env), annotations=marks)
+
+
+def test_the_grace_period_covers_an_apps_own_drain():
+    assert admit(self_draining(K8S_GRACE_DRAIN="1.5m")).grace == 10 + 90 + 5
+
+
+def test_an_empty_variable_is_unset_as_it_is_for_drain():
+    result = admit(self_draining({"k8s-grace/delay": "60"}, K8S_GRACE_DELAY=""))
+    told = {"name": "K8S_GRACE_PLANNED_DELAY", "value": "60"}
+    assert told in result.pod["spec"]["containers"][0]["env"]
+
+
+def test_a_duration_that_drain_would_refuse_is_warned_of():
+    subject = self_draining(K8S_GRACE_DELAY="1m30s")
+    assert "K8S_GRACE_DELAY cannot be" in admit(subject).warnings[0]
+    assert [(x.rule, x.severity) for x in findings(subject)] == [("invalid-field", "warning")]
 
 
 def test_an_exec_sleep_in_an_image_that_seems_to_lack_it_comes_with_a_warning():

@@ -11,7 +11,7 @@ from starlette.types import ASGIApp
 
 from k8s_grace_engine.settings import SettingError
 
-from .connections import Connection, accept
+from .connections import accept
 
 # The API server reuses a connection that has been idle for up to 90 s, and does not retry a
 # review that meets one being closed.
@@ -62,7 +62,6 @@ class _Server(uvicorn.Server):
 def run(app: ASGIApp, listener: socket.socket, tls: ssl.SSLContext) -> None:
     options = uvicorn.Config(
         app,
-        http=Connection,
         ws="none",
         log_config=None,
         access_log=False,

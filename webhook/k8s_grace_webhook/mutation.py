@@ -10,10 +10,12 @@ from k8s_grace_engine.assessment import Assessment, assess_for_webhook, why_left
 from k8s_grace_engine.budget import Budget
 from k8s_grace_engine.edits import Edit, anchored, edits_for, setting_variables
 from k8s_grace_engine.fields import Object, Path, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.hooks.effect import UNKNOWN
 from k8s_grace_engine.hooks.hook import Hook, sleep_hook
 from k8s_grace_engine.kinds import workloads_in
 from k8s_grace_engine.runtimes import AGENT
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.settings import OWN_DELAY, Settings
+from k8s_grace_engine.variables import bad_durations
 from k8s_grace_engine.workload import GRACE, Pod, Workload
 
 from .injection import Injection, recorded_injection
@@ -174,11 +176,20 @@ def _native(pod: Pod, earlier: Injection | None, settings: Settings) -> bool:
 
 
 def _warnings(subject: Assessment) -> list[str]:
-    return [f"{why}; it is not applied" for why in subject.refused.values()] + [
+    warnings = [f"{why}; it is not applied" for why in subject.refused.values()]
+    warnings += [
         f"container {container.name} waits longer than max-grace "
         f"({subject.settings.max_grace} s) allows; the grace period does not cover it"
         for container in subject.budget.left_out
     ]
+    warnings += [
+        f"container {container.name}: the grace period covers a delay of {call.delay} s, and its "
+        f"{OWN_DELAY} cannot be read here; if that is longer, set k8s-grace/delay to match"
+        for container, call in subject.budget.agents
+        if container.env.get(OWN_DELAY) == UNKNOWN
+    ]
+    apps = subject.traffic.apps
+    return warnings + [f"container {x.name}: {why}" for x in apps for why in bad_durations(x)]
 
 
 def _has_room(document: Object, status: str) -> bool:

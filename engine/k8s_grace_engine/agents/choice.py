@@ -84,6 +84,9 @@ def _obstacles(
     if variable in container.optional_variables and not RUNTIMES[runtime].survives_text:
         message = f"its {variable} is optional, and extending it while it is absent stops the app"
         yield "optional-variable", message, "remove optional: true"
+    words = (*container.command, *container.args, *container.env.values())
+    if (flag := RUNTIMES[runtime].fatal_flag) and any(flag in word for word in words):
+        yield "fatal-flag", f"with {flag}, an agent may keep it from starting", remove
     if not settings.offers_agents:
         advice = "set the chart's agents.image.repository, or --agent-image"
         yield "no-image", "the webhook has no image of the agents", advice

@@ -6,7 +6,8 @@
 drops it without a word, and the default applies. The rule also covers a probe or hook that
 names a port which its container lacks, and `k8s-grace/` annotations that have no effect. Such
 an annotation on a Namespace is a warning on each workload in it. A misplaced `strategy`,
-`replicas` or `minReadySeconds` is a warning too.
+`replicas` or `minReadySeconds` is a warning too, as is a `K8S_GRACE_DELAY` or `K8S_GRACE_DRAIN`
+that is no duration.
 
 ## Bad
 
@@ -31,6 +32,7 @@ from ..annotations import annotation_faults, namespace_mistakes
 from ..assessment import Assessment
 from ..findings import Finding, Pointer
 from ..pods import OF_CONTROLLERS
+from ..variables import bad_durations
 
 
 def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
@@ -44,6 +46,10 @@ def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
             fault.container,
             severity="warning" if fault.meant in OF_CONTROLLERS else None,
         )
+    for app in subject.traffic.apps:
+        for why in bad_durations(app):
+            here = Pointer((*app.path, "env"), "")
+            yield Finding(why, here, "correct it", app.name, severity="warning")
     if namespace := subject.inventory.namespace_of(subject.workload):
         for mistake, advice in namespace_mistakes(namespace.data, subject.namespace_refused):
             yield Finding(

@@ -72,7 +72,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
             afterwards = hook.deregistration.then_at_most + own_delay(app, pod, settings)
             if cache.seconds - afterwards > max(lag.seconds - waits, 0):
                 lag, waits, when = cache, afterwards, "after it deregisters"
-        untold = hook is None and is_self_draining(pod) and OWN_DELAY not in app.env
+        untold = hook is None and is_self_draining(pod) and not app.env.get(OWN_DELAY)
         if untold and waits < settings.delay > lag.seconds:
             lag = Lag(
                 settings.delay, f"only the webhook can tell it the delay of {settings.delay} s"
@@ -83,7 +83,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
             if hook is None and not is_self_draining(pod):
                 where = app.shutdown.wait_setting
             advice = f"wait at least {seconds} s in {where}, and raise the grace period to match"
-            if hook and hook.agent and OWN_DELAY not in app.env:
+            if hook and hook.agent and not app.env.get(OWN_DELAY):
                 advice = f'annotate it k8s-grace/delay: "{seconds}"'
             yield Finding(
                 f"it serves for at most {in_seconds(waits)} {when}, but {lag.reason}",
