@@ -56,9 +56,7 @@ watcher:
   enabled: false
   port: 9090
   extraResources: []  # custom owners of Pods, such as {apiGroup: example.com, resources: [shops]}
-  resources:
-    requests: {cpu: 50m, memory: 128Mi}
-    limits: {memory: 512Mi}
+  resources: {}  # empty: requests of 50m and 128Mi, and a limit of 512Mi
 
 monitoring:
   serviceMonitor: false

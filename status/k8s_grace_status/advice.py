@@ -11,6 +11,7 @@ from .installation import Installation
 from .owners import Owner
 from .pods import LivePod
 from .protection import Protection, Reason, reason_for
+from .view import View
 
 _NO_BUDGET = "missing-disruption-budget"
 # Without a hook a Pod is not protected, which is said in other words.
@@ -28,7 +29,11 @@ def controller_in(owners: Sequence[Owner]) -> Workload | None:
 
 
 def why_it_lacks(
-    pod: LivePod, protection: Protection, owners: Sequence[Owner], installation: Installation
+    pod: LivePod,
+    protection: Protection,
+    owners: Sequence[Owner],
+    installation: Installation,
+    view: View,
 ) -> Reason:
     """For a Pod that a new one would improve on. The message goes on from "3 Pods have"."""
     registration, restart = installation.registration, _restart(pod, owners)
@@ -41,10 +46,16 @@ def why_it_lacks(
         name, cause = "old-settings", "injected under other settings"
     elif not registration:
         name, cause = "not-injected", "older than the webhook, or missed by it"
+        cause += ", unless its namespace is left out" * (not view.namespaces.listed)
     elif pod.created <= registration.created:
         name, cause = "older-than-webhook", "older than the webhook"
     else:
         name, cause = "missed-by-webhook", "missed while the webhook was away"
+    if (
+        installation.origin
+        and (delay := view.settings(installation).delay) > installation.settings.delay
+    ):
+        restart = f"set the webhook's delay to {delay}, then {restart}"
     if installation.ready == 0:
         restart = f"get the webhook ready, then {restart}"
     if protection.lacks == "no agent":
@@ -58,7 +69,8 @@ def _restart(pod: LivePod, owners: Sequence[Owner]) -> str:
         group, _ = owner.reference.group_kind
         on_delete = owner.workload and not owner.workload.rollout
         if group == "apps" and kind in _RESTARTED_BY_KUBECTL and not on_delete:
-            return f"kubectl rollout restart {kind.lower()}/{name} -n {pod.namespace}"
+            command = f"kubectl rollout restart {kind.lower()}/{name} -n {pod.namespace}"
+            return f"{owner.first}, then {command}" if owner.first else command
         if (group, kind) == ("argoproj.io", "Rollout"):
             return f"kubectl argo rollouts restart {name} -n {pod.namespace}"
     return "delete one Pod at a time" if owners else "create the Pod anew"

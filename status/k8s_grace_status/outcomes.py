@@ -101,6 +101,8 @@ def _exits(stop: Stop, sees_events: bool) -> Iterator[tuple[str, str]]:
             yield _sigkill(stop, name, took)
         elif end.code not in _ASKED_TO_STOP:
             yield ERROR, f"{name} exited with {end.code}"
+        elif hook and took is not None and took + _SLACK >= stop.grace < hook.min_seconds:
+            yield HOOK_FAILED, f"the grace period ended during the preStop hook of {name}"
         elif hook and took is not None and took + _SLACK < min(hook.min_seconds, stop.grace):
             # The kubelet drops Events when there are many, and a dying namespace takes none.
             wait = in_seconds(hook.min_seconds)

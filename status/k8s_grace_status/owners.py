@@ -23,6 +23,7 @@ class Owner(NamedTuple):
     reference: Reference  # to itself
     above: Reference | None = None
     workload: Workload | None = None  # for a kind that the engine knows
+    first: str = ""  # what must be done before a restart replaces all its Pods
 
 
 class WorkloadName(NamedTuple):
@@ -50,6 +51,17 @@ def read_owner(document: Object) -> Owner:
         Reference(version, kind, dig_text(document, "metadata", "name")),
         controller_of(document),
         found[0] if found else None,
+        _before_a_restart(document.get("spec")),
+    )
+
+
+def _before_a_restart(spec: object) -> str:
+    if dig(spec, "paused") is True:
+        return "resume it"
+    return (
+        "set its partition to 0"
+        if dig(spec, "updateStrategy", "rollingUpdate", "partition")
+        else ""
     )
 
 

@@ -13,10 +13,11 @@ from k8s_grace_engine.inventory import Inventory
 from k8s_grace_engine.lags import routing_lag
 from k8s_grace_engine.rules import RULES
 from k8s_grace_engine.safety import safety_as_it_is
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.settings import PREFIX, Settings, for_pod
 from k8s_grace_engine.traffic import INJECT
 from k8s_grace_engine.workload import GRACE, Container, Workload
 
+DELAY = f"{PREFIX}delay"
 _NO_HOOK, _SHORT_HOOK, _SHORT_DRAIN = "missing-prestop", "short-prestop", "short-drain"
 _CHOICES = {
     "system-namespace": ("excluded-namespace", "the webhook leaves the platform's Pods alone"),
@@ -36,6 +37,8 @@ class Terms(NamedTuple):
     settings: Settings
     delay_is_chosen: bool  # by the operator, and not merely our default
     exclusion: Reason | None  # why the webhook is not asked about them
+    namespace_has_delay: bool
+    mistakes: tuple[Reason, ...]  # in the Namespace's annotations
 
 
 class Protection(NamedTuple):
@@ -58,6 +61,7 @@ class Protection(NamedTuple):
 
 def protection_of(workload: Workload, terms: Terms, inventory: Inventory) -> Protection | None:
     """None if it takes no traffic."""
+    terms = _with_stated_delay(terms, workload)
     now = assess(workload, terms.settings, inventory)
     if now.traffic.level == "none":
         return None
@@ -82,6 +86,15 @@ def protection_of(workload: Workload, terms: Terms, inventory: Inventory) -> Pro
     if not lacks and _agents(renewed) != _agents(now):
         lacks = "no agent"
     return found._replace(reasons=tuple(dict.fromkeys(x for x, _ in lasting)), lacks=lacks)
+
+
+def _with_stated_delay(terms: Terms, workload: Workload) -> Terms:
+    """An annotation's delay is what its routes need, so a hook of its own must last as long."""
+    settings, refused = for_pod(terms.settings, workload.pod.annotations)
+    if not (terms.namespace_has_delay or DELAY in workload.pod.annotations.keys() - refused.keys()):
+        return terms
+    least = max(settings.min_delay, settings.delay)
+    return terms._replace(settings=terms.settings._replace(min_delay=least))
 
 
 def _lack(cured: set[str]) -> str:

@@ -1,4 +1,4 @@
-"""The running Pods, judged and grouped by their top owner."""
+"""The running Pods, assessed and grouped by their top owner."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -6,9 +6,10 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
+from k8s_grace_engine.annotations import namespace_mistakes
 from k8s_grace_engine.inventory import Inventory, matches
 from k8s_grace_engine.platforms import is_platform_namespace
-from k8s_grace_engine.settings import PREFIX, for_namespace
+from k8s_grace_engine.settings import for_namespace
 from k8s_grace_engine.traffic import INJECT
 from k8s_grace_engine.workload import Workload
 
@@ -16,7 +17,7 @@ from .advice import controller_in, risks, why_it_lacks
 from .installation import Installation
 from .owners import Owner, WorkloadName
 from .pods import LivePod
-from .protection import Protection, Reason, Terms, protection_of
+from .protection import DELAY, Protection, Reason, Terms, protection_of
 from .view import View, name_of
 
 
@@ -48,7 +49,7 @@ class Summary(NamedTuple):
     without_traffic: dict[WorkloadName, int]  # how many Pods each has
 
 
-class _Judged(NamedTuple):
+class _Assessed(NamedTuple):
     pod: LivePod
     owners: list[Owner]
     protection: Protection
@@ -67,16 +68,16 @@ def summarize(view: View) -> Summary:
     summary, terms_in = Summary([], {}), cache(partial(_terms, view))
     for name in sorted(groups):
         installation, terms = terms_in(name.namespace)
-        judged, last, protection = [], None, None
+        assessed, last, protection = [], None, None
         for pod, owners in sorted(groups[name], key=lambda pair: pair[0].name):
             # Replicas are alike, and those of one ReplicaSet are neighbours in this order.
             if last is None or pod.workload._replace(name=last.name) != last:
                 last = pod.workload
                 protection = protection_of(last, _for_pod(terms, installation, pod), inventory)
             if protection:
-                judged.append(_Judged(pod, owners, protection, installation))
-        if judged:
-            summary.rows.append(_row(view, name, judged))
+                assessed.append(_Assessed(pod, owners, protection, installation))
+        if assessed:
+            summary.rows.append(_row(view, name, assessed, terms))
         else:
             summary.without_traffic[name] = len(groups[name])
     return summary
@@ -96,10 +97,15 @@ def _terms(view: View, name: str) -> tuple[Installation, Terms]:
         exclusion = Reason("opted-out", f"its namespace is opted out with {INJECT}=false")
     elif not covering:
         exclusion = Reason("excluded-namespace", "the webhook's selector leaves its namespace out")
-    settings, _ = for_namespace(view.settings(installation), annotations)
+    settings, refused = for_namespace(view.settings(installation), annotations)
+    has_delay = DELAY in annotations and DELAY not in refused
     chosen = bool(installation.origin and not installation.problem)
-    chosen = chosen or "delay" in view.overrides or f"{PREFIX}delay" in annotations
-    return installation, Terms(settings, chosen, exclusion)
+    chosen = chosen or "delay" in view.overrides or has_delay
+    mistakes = tuple(
+        Reason("invalid-field", f"Namespace {name}: {mistake}: {advice}")
+        for mistake, advice in namespace_mistakes(annotations, refused)
+    )
+    return installation, Terms(settings, chosen, exclusion, has_delay, mistakes)
 
 
 def _for_pod(terms: Terms, installation: Installation, pod: LivePod) -> Terms:
@@ -110,17 +116,17 @@ def _for_pod(terms: Terms, installation: Installation, pod: LivePod) -> Terms:
     return terms
 
 
-def _row(view: View, name: WorkloadName, judged: list[_Judged]) -> Row:
-    protections = [x.protection for x in judged]
+def _row(view: View, name: WorkloadName, assessed: list[_Assessed], terms: Terms) -> Row:
+    protections = [x.protection for x in assessed]
     protected = [x for x in protections if x.protected]
     shown = protected or protections
     waits = [x.wait for x in shown if x.wait is not None]
-    entries = list(_entries(judged))
+    entries = [*_entries(view, assessed), *(Entry(*x, []) for x in terms.mistakes)]
     if not is_platform_namespace(name.namespace):  # whose risks the operator cannot mend
-        entries += _risks(view, judged, {entry.reason for entry in entries})
+        entries += _risks(view, assessed, {entry.reason for entry in entries})
     return Row(
         name,
-        len(judged),
+        len(assessed),
         len(protected),
         sum(x.opted_out for x in protections),
         min(waits, default=None),
@@ -130,37 +136,37 @@ def _row(view: View, name: WorkloadName, judged: list[_Judged]) -> Row:
     )
 
 
-def _entries(judged: list[_Judged]) -> Iterator[Entry]:
+def _entries(view: View, assessed: list[_Assessed]) -> Iterator[Entry]:
     lacking, lasting = defaultdict(list), defaultdict(list)
-    for pod, owners, protection, installation in judged:
+    for pod, owners, protection, installation in assessed:
         if protection.lacks:
-            lacking[why_it_lacks(pod, protection, owners, installation)].append(pod.name)
+            lacking[why_it_lacks(pod, protection, owners, installation, view)].append(pod.name)
         for reason in protection.reasons:
             lasting[reason].append(pod.name)
     for (name, message), pods in lacking.items():
         who = "1 Pod has" if len(pods) == 1 else f"{len(pods):,} Pods have"
         yield Entry(name, f"{who} {message}", pods)
     for (name, message), pods in lasting.items():
-        yield Entry(name, message, pods if len(pods) < len(judged) else [])
+        yield Entry(name, message, pods if len(pods) < len(assessed) else [])
 
 
-def _risks(view: View, judged: list[_Judged], told: set[str]) -> list[Entry]:
+def _risks(view: View, assessed: list[_Assessed], told: set[str]) -> list[Entry]:
     """Of the newest Pod, which is most like the next."""
-    newest = max(judged, key=lambda x: x.pod.created)
+    newest = max(assessed, key=lambda x: x.pod.created)
     controller = controller_in(newest.owners)
     if not controller and newest.owners and not view.scope.labels:
-        controller = _counted(newest, len(judged))
+        controller = _counted(newest, len(assessed))
     if not view.neighbours["PodDisruptionBudget"].listed:
         told = told | {"missing-disruption-budget"}
     # A selector may hide the Pods that are on other nodes.
-    whole = not view.scope.labels or (controller and len(judged) >= (controller.replicas or 0))
-    nodes = {x.pod.node for x in judged} if whole else {""}
+    whole = not view.scope.labels or (controller and len(assessed) >= (controller.replicas or 0))
+    nodes = {x.pod.node for x in assessed} if whole else {""}
     told = told | newest.protection.faults
     found = risks(newest.protection.subject, controller, nodes, told)
     return [Entry(*reason, []) for reason in dict.fromkeys(found)]
 
 
-def _counted(newest: _Judged, replicas: int) -> Workload | None:
+def _counted(newest: _Assessed, replicas: int) -> Workload | None:
     """In place of a controller whose spec is not read: it has as many replicas as are running."""
     workload = newest.pod.workload
     if workload.family == "daemon":

@@ -288,6 +288,29 @@ def test_the_engine_weighs_every_kind_that_is_read():
     assert {kind for kinds in NEIGHBOURS.values() for kind in kinds} <= set(NEIGHBOUR_KINDS)
 
 
+def test_a_stated_delay_holds_for_a_pods_own_hook_too(new_stage, status):
+    behind_a_balancer, plain = new_stage(annotations={"k8s-grace/delay": "60s"}), new_stage()
+    for stage in behind_a_balancer, plain:
+        stage.bare("own", hooked(sleep(5)))
+    plain.bare("stated", hooked(sleep(5), annotations={"k8s-grace/delay": "20"}))
+    assert status(behind_a_balancer).brief == {"own": "0/1 short-prestop"}
+    assert status(plain).brief == {"own": "1/1", "stated": "0/1 short-prestop"}
+
+
+def test_a_namespaces_delay_that_is_not_applied_is_shown(new_stage, status):
+    stage = new_stage(annotations={"k8s-grace/delay": "60 seconds"})
+    stage.bare("web", INJECTED)
+    assert status(stage).brief == {"web": "1/1 invalid-field"}
+
+
+def test_the_advice_says_what_must_come_before_a_restart(stage, status, installed):
+    stage.deploy("paused", pod(), pod(), paused=True)
+    stage.deploy("web", INJECTED, INJECTED)
+    with installed():
+        assert "resume it, then kubectl rollout restart" in status(stage).message("paused")
+        assert "set the webhook's delay to 60, then" in status(stage, "--delay=60").message("web")
+
+
 def test_the_manual_names_every_reason():
     source = "".join(path.read_text() for path in (ROOT / "status").glob("*/*.py"))
     names = set(re.findall(r'(?:Reason\(|name, cause(?:, restart)? = )"([a-z-]+)"', source))

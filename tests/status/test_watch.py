@@ -64,6 +64,13 @@ def test_each_stop_gets_one_line_with_what_the_api_shows(server, stage, tmp_path
     assert "Evicted" in said["evicted"] and said["clean"] == ""
 
 
+def test_a_hook_that_outlasts_the_grace_period_is_not_clean(server, stage, tmp_path):
+    slow = stage.bare("slow", pod(container(lifecycle=run("sleep", "60"))))
+    with watching(tmp_path, *flags(server, stage)) as watcher:
+        stage.stop(slow, after=30)
+        assert brief(watcher.stops(1)) == [("slow", "hook-failed", 30)]
+
+
 def test_without_events_it_does_not_call_a_hook_clean(server, stage, account, tmp_path):
     pods = [stage.bare("opaque", OPAQUE), stage.bare("slept", INJECTED)]
     few = account(stage, "pods")

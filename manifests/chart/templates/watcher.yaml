@@ -75,10 +75,13 @@ spec:
           readinessProbe:
             tcpSocket: {port: metrics}
             periodSeconds: 2
-          {{- with .Values.watcher.resources }}
           resources:
+            {{- with .Values.watcher.resources }}
             {{- toYaml . | nindent 12 }}
-          {{- end }}
+            {{- else }}
+            requests: {cpu: 50m, memory: 128Mi}
+            limits: {memory: 512Mi}
+            {{- end }}
           securityContext:
             allowPrivilegeEscalation: false
             readOnlyRootFilesystem: true
