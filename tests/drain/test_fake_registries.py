@@ -63,7 +63,9 @@ def test_a_nacos_beat_that_arrives_late_does_not_register_again(api):
     assert server.instances == {}
 
 
-def test_nacos_logs_in_again_when_its_token_is_refused_or_about_to_expire(caplog):
+def test_nacos_logs_in_again_when_its_token_is_refused_or_about_to_expire(caplog, monkeypatch):
+    # A refused copy is mended by the next one, and not logged.
+    monkeypatch.setattr("k8s_grace_drain._registries.nacos._TO_COPY", 0)
     login = {"username": "nacos", "password": "hunter2"}
     with FakeNacos("3.2", "hunter2") as server:
         with serving(Nacos(PAY, server.url, api="v3", **login, **QUICK)):

@@ -182,8 +182,10 @@ OVERLAYS = {
 def test_a_release_counts_as_its_overlays_build_it(project, kustomize, arguments):
     run = project.write(REPOSITORY | OVERLAYS).report(*arguments)
     assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
-    [release] = run.json["findings"][0]["rests_on"]
-    assert (release["file"], release["line"]) == ("base/web.yaml", 2)
+    causes = [(x["file"], x["line"]) for x in run.json["findings"][0]["rests_on"]]
+    # Beside a sound overlay, the one that makes the difference is named too.
+    overlay = [] if arguments == ["prod/web.yaml"] else [("prod/kustomization.yaml", 1)]
+    assert causes == [("base/web.yaml", 2), *overlay]
 
 
 def test_a_changed_values_file_checks_the_releases_that_use_it(project):
