@@ -93,12 +93,12 @@ def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
             alike[key].append(made)
             overlays[key][build.located.built_by] = None
     everywhere = {build.located.built_by for build in builds if build.reported}
-    for key, diagnostics in alike.items():
+    for group, diagnostics in alike.items():
         worst = min(diagnostics, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
         releases = [diagnostic.rests_on[0] for diagnostic in diagnostics if diagnostic.released]
         causes = list(dict.fromkeys(releases))[:_MOST_NAMED]
-        if everywhere - overlays[key].keys():  # the others are sound, so these make the difference
-            files = list(filter(None, overlays[key]))[:_MOST_NAMED]
+        if everywhere - overlays[group].keys():  # the rest are sound, so these make the difference
+            files = list(filter(None, overlays[group]))[:_MOST_NAMED]
             causes += [Evidence("Kustomization", os.path.dirname(x) or ".", x, 1) for x in files]
         yield worst._replace(rests_on=tuple(dict.fromkeys([*causes, *worst.rests_on])))
 

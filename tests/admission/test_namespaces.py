@@ -52,8 +52,10 @@ def allow(server, account):
 def as_account(server, directory, account):
     path = "/api/v1/namespaces/default/serviceaccounts"
     server.http.post(path, json={"metadata": {"name": account}}).raise_for_status()
-    env = server.as_in_a_pod(directory, "default", account)
-    return webhook(directory, "--service-account", directory, "--hook=native", *FLAGS, env=env)
+    mounted = directory / "account"  # apart from the webhook's own ca.crt
+    mounted.mkdir()
+    env = server.as_in_a_pod(mounted, "default", account)
+    return webhook(directory, "--service-account", mounted, "--hook=native", *FLAGS, env=env)
 
 
 @pytest.fixture(scope="module")

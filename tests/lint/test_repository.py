@@ -19,7 +19,7 @@ OWNER = "  ownerReferences: [{kind: Deployment, name: web, controller: true}]\n"
         ({"service.yaml": SERVICE, ".gitignore": "service.yaml"}, []),
         ({"service.yaml": SERVICE, "k8s-grace.toml": 'exclude = ["service.yaml"]'}, []),
         ({"chart/templates/service.yaml": SERVICE, **CHART}, []),
-        ({"k/service.yaml": SERVICE, "k/kustomization.yaml": "resources: [service.yaml]"}, []),
+        ({"k/service.yaml": SERVICE, "k/kustomization.yaml": "resources: [service.yaml]"}, MISSING),
     ],
 )
 def test_the_same_services_count_as_in_a_whole_run(project, helm, kustomize, others, rules):
