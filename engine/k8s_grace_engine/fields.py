@@ -83,8 +83,10 @@ class Fields:
         return []
 
     def mappings(self, parent: Object, path: Path, key: str) -> list[tuple[Path, Object]]:
-        found = []
-        self.incomplete |= not isinstance(parent.get(key), list | None)
+        found: list[tuple[Path, Object]] = []
+        if parent.get(key) is None:
+            return found
+        self.incomplete |= not isinstance(parent[key], list)
         for index, item in enumerate(self.sequence(parent, path, key)):
             if isinstance(item, dict):
                 found.append(((*path, key, index), item))
@@ -104,7 +106,7 @@ class Fields:
     def texts(self, parent: Object, path: Path, key: str) -> tuple[str, ...]:
         """A list of text. A number stands for its digits, which is what its author meant."""
         items = self.sequence(parent, path, key)
-        if all(isinstance(item, str) for item in items):
+        if not items or all(isinstance(item, str) for item in items):
             return tuple(items)
         for index, item in enumerate(items):
             if item is not None and not isinstance(item, str):
@@ -159,14 +161,14 @@ def dig_text(value: object, *path: str | int) -> str:
 
 
 def dig_list(value: object, *path: str | int) -> list[Any]:
-    found = dig(value, *path)
+    found = value.get(path[0]) if len(path) == 1 and type(value) is dict else dig(value, *path)
     return found if isinstance(found, list) else []
 
 
 def dig_texts(value: object, *path: str | int) -> dict[str, str]:
     """Labels, annotations or a selector."""
     found = dig(value, *path)
-    if not isinstance(found, dict):
+    if not (found and isinstance(found, dict)):
         return {}
     return {key: item if isinstance(item, str) else _label(item) for key, item in found.items()}
 

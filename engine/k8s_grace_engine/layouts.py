@@ -83,8 +83,9 @@ _BY_KEY = {"template": _TEMPLATE, "jobTemplate": _TEMPLATE._replace(name="a Job 
 
 
 def group_of(document: Object) -> str:
-    version = dig_text(document, "apiVersion")
-    if version != "apps/v1" and is_placeholder(version):
+    if document.get("apiVersion") == "apps/v1":
+        return "apps"
+    if is_placeholder(version := dig_text(document, "apiVersion")):
         return next((group for group, kind in KINDS if kind == document.get("kind")), "?")
     return version.rpartition("/")[0]
 
@@ -167,7 +168,7 @@ def lacks_image(pod: Pod) -> bool:
 def _has_directive(spec: Object) -> bool:
     """Whether it has a strategic merge patch's `$patch` or `$setElementOrder`."""
     mappings = [spec, *dig_list(spec, "containers")]
-    return any(key[:1] == "$" for item in mappings if isinstance(item, dict) for key in item)
+    return "$" in {key[:1] for item in mappings if isinstance(item, dict) for key in item}
 
 
 def _owner(document: Object) -> Owner | None:

@@ -4,7 +4,7 @@ import re
 
 from .fields import Object, dig, dig_list, dig_text
 
-_WINDOWS_IMAGE = r"nanoserver|servercore|/windows[/:]|:[^/]*windows[^/]*$"
+_WINDOWS_IMAGE = r"/windows[/:]|:[^/]*windows[^/]*$"
 # Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.
 _PLATFORM_NAMESPACES = (
     r"kube-(system|public|node-lease)|openshift(-.*)?"
@@ -45,16 +45,26 @@ def _required_by(term: object, keys: tuple[str, ...]) -> str:
 
 
 def is_windows(spec: Object) -> bool:
-    if system := dig_text(spec, "os", "name") or required_label(spec, "os"):
+    if system := ("os" in spec and dig_text(spec, "os", "name")) or required_label(spec, "os"):
         return system == "windows"
-    containers = dig_list(spec, "containers")
-    options = (dig(x, "securityContext", "windowsOptions") for x in (spec, *containers))
     return (
         "windows" in dig_text(spec, "runtimeClassName")
         or bool(dig(spec, "nodeSelector", "node.kubernetes.io/windows-build"))
-        or any(any(found.values()) for found in options if isinstance(found, dict))
-        or any(re.search(_WINDOWS_IMAGE, dig_text(x, "image")[:512]) for x in containers)
+        or any(map(_shows_windows, [spec, *dig_list(spec, "containers")]))
     )
+
+
+def _shows_windows(holder: object) -> bool:
+    """By the options of a Pod spec or a container, or by the latter's image."""
+    if not isinstance(holder, dict):
+        return False
+    options = "securityContext" in holder and dig(holder, "securityContext", "windowsOptions")
+    if isinstance(options, dict) and any(options.values()):
+        return True
+    image = dig_text(holder, "image")[:512]
+    if "nanoserver" in image or "servercore" in image:
+        return True
+    return "windows" in image and re.search(_WINDOWS_IMAGE, image) is not None
 
 
 def bare_image(image: str, windows: bool) -> str:

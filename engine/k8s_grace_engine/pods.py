@@ -70,9 +70,10 @@ _LIFECYCLE = shape(
     **dict.fromkeys(("exec", "sleep", "httpGet"), "under preStop"),
 )
 _PORT = shape("a port", "name containerPort", "protocol hostPort hostIP")
+_HANDLERS = ("exec", "httpGet", "tcpSocket", "grpc")
 _READINESS = shape(
     "a readiness probe",
-    "exec httpGet tcpSocket grpc",
+    " ".join(_HANDLERS),
     "failureThreshold initialDelaySeconds periodSeconds successThreshold timeoutSeconds",
     **{GRACE: _IN_POD, "lifecycle": _IN_CONTAINER},
 )
@@ -95,7 +96,7 @@ def mesh_marks(metadata: object) -> dict[str, str]:
         for key, value in group.items()
         if "istio" in key or "linkerd.io/" in key
     }
-    return dig_texts(marks)
+    return dig_texts(marks) if marks else marks
 
 
 def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
@@ -129,7 +130,12 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         if value is not None and not isinstance(value, str):
             fields.mistyped((*path[:-1], "metadata", "annotations", key), value, "text")
     restart = fields.text(spec, path, "restartPolicy")
-    volumes = dig_list(spec, "volumes")
+    volumes = [
+        kind
+        for volume in dig_list(spec, "volumes")
+        for kind in ("persistentVolumeClaim", "hostPath")
+        if dig(volume, kind)
+    ]
     return Pod(
         path,
         dig_texts(metadata, "labels"),
@@ -146,8 +152,8 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         readiness_gates=tuple(
             [dig_text(gate, "conditionType") for gate in dig_list(spec, "readinessGates")]
         ),
-        has_volume_claim=any(dig(volume, "persistentVolumeClaim") for volume in volumes),
-        has_host_path=any(dig(volume, "hostPath") for volume in volumes),
+        has_volume_claim="persistentVolumeClaim" in volumes,
+        has_host_path="hostPath" in volumes,
         scraped=scraped_port(dig_texts(metadata, "annotations")),
         mesh=mesh_marks(metadata),
     )
@@ -198,13 +204,7 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
     command = _with_numbers(fields.texts(item, path, "command"), variables)
     args = _with_numbers(fields.texts(item, path, "args"), variables)
     env = telling(variables)
-    sources = {
-        entry["name"]: entry["valueFrom"]
-        for entry in dig_list(item, "env")
-        if isinstance(entry, dict) and isinstance(entry.get("valueFrom"), dict)
-        if isinstance(entry.get("name"), str)
-    }
-    return Container(
+    container = Container(
         name,
         path,
         image,
@@ -217,6 +217,24 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
         command=command,
         args=args,
         env=env,
+        probe=next(filter(readiness.get, _HANDLERS), "") if isinstance(readiness, dict) else "",
+        probes_metrics="/metrics"
+        in (dig(readiness, "httpGet", "path"), dig(item, "livenessProbe", "httpGet", "path")),
+        shutdown=read_shutdown(image, command, args, env),
+    )
+    refers = "envFrom" in item or UNKNOWN in variables.values()
+    return _with_references(container, item, variables) if refers else container
+
+
+def _with_references(container: Container, item: Object, variables: dict[str, str]) -> Container:
+    """With what it takes from ConfigMaps and Secrets."""
+    sources = {
+        entry["name"]: entry["valueFrom"]
+        for entry in dig_list(item, "env")
+        if isinstance(entry, dict) and isinstance(entry.get("valueFrom"), dict)
+        if isinstance(entry.get("name"), str)
+    }
+    return container._replace(
         optional_variables=tuple(
             variable
             for variable, source in sources.items()
@@ -232,10 +250,6 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
             for variable, source in sources.items()
             if (reference := source.get("configMapKeyRef")) and variables[variable] == UNKNOWN
         ),
-        probe=next((handler for handler in _READINESS.read if dig(readiness, handler)), ""),
-        probes_metrics="/metrics"
-        in (dig(readiness, "httpGet", "path"), dig(item, "livenessProbe", "httpGet", "path")),
-        shutdown=read_shutdown(image, command, args, env),
     )
 
 

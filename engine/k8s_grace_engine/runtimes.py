@@ -43,6 +43,6 @@ def is_agent_key(annotation: str) -> bool:
 
 
 def asks_for_agent(annotations: Mapping[str, str]) -> bool:
-    return any(
+    return bool(annotations) and any(
         is_agent_key(key) and value.lower() in RUNTIMES for key, value in annotations.items()
     )

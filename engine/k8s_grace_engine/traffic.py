@@ -43,8 +43,9 @@ class Traffic(NamedTuple):
 
 def injection_choice(workload: Workload) -> str:
     """ "true", "false" or "", from the Pod's label or annotation. "false" wins."""
-    said = {workload.pod.labels.get(INJECT, ""), workload.pod.annotations.get(INJECT, "")}
-    return next((choice for choice in ("false", "true") if choice in map(str.lower, said)), "")
+    pod = workload.pod
+    said = pod.labels.get(INJECT, "").lower(), pod.annotations.get(INJECT, "").lower()
+    return "false" if "false" in said else "true" if "true" in said else ""
 
 
 def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> Traffic:

@@ -31,7 +31,7 @@ class Container(NamedTuple):
     args: tuple[str, ...]
     # Only the variables that say something about shutdown; the rest may be secrets.
     env: Mapping[str, str]
-    optional_variables: tuple[str, ...]  # taken from a key that may be absent
+    optional_variables: tuple[str, ...] = ()  # taken from a key that may be absent
     env_from: tuple[tuple[str, str], ...] = ()  # whole ConfigMaps: name and prefix
     env_keys: tuple[tuple[str, str, str], ...] = ()  # variable, ConfigMap and key
     probe: str = ""  # the readiness probe's handler, such as "httpGet"

@@ -165,7 +165,7 @@ class Inventory:
 
     def namespace_of(self, workload: Workload) -> Named | None:
         key = "", "Namespace", workload.namespace or "default"
-        return next(iter(self._find(workload, key)), None)
+        return next(iter(self._find(workload, key)), None) if self._has(key) else None
 
     def _with_route(self, service: Service, workload: Workload) -> Service:
         if service.cloud and service.target_type == IP:

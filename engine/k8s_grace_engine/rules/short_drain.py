@@ -48,6 +48,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
         return
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
     for app in traffic.working:
+        if not (app.hook or app.shutdown.waits or app.shutdown.timeout or _drains(subject, app)):
+            continue  # nothing takes from its grace period, or asks for a part of it
         wanted = _wanted(subject, app)
         hook_seconds = app.hook.longest_known if app.hook else 0
         spent = serving_time(app, pod, settings, hook_seconds)
@@ -58,6 +60,10 @@ def check(subject: Assessment) -> Iterator[Finding]:
             spent = companion.hook.longest_known
             wanted = Timeout(settings.margin, "the margin setting")
             yield from _short(subject, companion, spent, wanted, ceil(spent))
+
+
+def _drains(subject: Assessment, app: Container) -> bool:
+    return OWN_DRAIN in app.env or is_self_draining(subject.pod)
 
 
 def _wanted(subject: Assessment, app: Container) -> Timeout:

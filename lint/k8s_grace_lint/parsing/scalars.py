@@ -24,6 +24,11 @@ def plain(text: str) -> object:
 
 @lru_cache(maxsize=4096)
 def _number(text: str) -> object:
+    # Most are a port or a quantity, and the patterns below are slow to compile.
+    if text.isascii() and text.isdigit() and text[0] != "0":
+        return int(text)
+    if text[-1] in "mikKMGsh%":
+        return text
     digits = text if text[0] == "." else text.replace("_", "")
     if re.fullmatch(r"[-+]?0[0-7]+", digits):
         return int(digits, 8)
