@@ -221,3 +221,9 @@ def test_a_cluster_listing_reports_each_workload_once(project):
     listing = json.dumps({"apiVersion": "v1", "kind": "List", "items": items})
     names = [item["name"] for item in project.report("-", stdin=listing).json["workloads"]]
     assert names == ["db-0", "alone", "web", "canary-2"]
+
+
+def test_documents_that_lone_crs_hide_from_kubectl_are_not_passed(project):
+    run = project.write({"a.yaml": f"{SERVICE}---\n{UNSAFE}".replace("\n", "\r")}).report()
+    [problem] = run.json["unreadable"]
+    assert run.status == 2 and "lone CR" in problem["message"]

@@ -20,6 +20,7 @@ _SEPARATOR = re.compile(r"\n---([^\n]*)")
 _FIRST_SEPARATOR = re.compile(r"---([^\n]*)")
 _JSON_START = re.compile(r"\s*\{\s*[\"}]")
 _SURROGATE = r"(?i)(\\\\)|\\ud[89a-f][0-9a-f]{2}"
+_UNSEEN_SEPARATOR = "kubectl drops all after a --- that follows a lone CR; use LF line ends"
 _FORBIDDEN = "[\x00-\x08\x0b\x0c\x0e-\x1f\x7f-\x84\x86-\x9f\ufffe\uffff]"
 
 
@@ -90,7 +91,8 @@ def parse(
                 return  # kubectl reads nothing after "..."
             following = start + ending.start_mark.index
             if not (is_json and text.startswith("{", following, end)):
-                next_event()
+                if type(next_event()) is DocumentStartEvent:
+                    raise Unreadable(_UNSEEN_SEPARATOR, following)
                 return
             start = following
         except MarkedYAMLError as error:
