@@ -323,3 +323,46 @@ def test_what_a_fix_has_left_is_not_called_fixable(project):
     shared = UNSAFE.replace("- name: web", "- &web\n          name: web") + "x: *web\n"
     run = project.write({"a.yaml": shared}).report("--fix")
     assert [finding["fixable"] for finding in run.json["findings"]] == [False]
+
+
+@pytest.mark.parametrize("merge", ["*old", "[*other, *old]", "*nested"])
+def test_a_grace_period_that_a_merge_brings_is_overridden_after_it(project, merge):
+    anchors = f"x: [&old {{{GRACE}: 5}}, &other {{hostname: a}}, &nested {{<<: *old}}]\n"
+    after = fixed(project, anchors + UNSAFE + f"      <<: {merge}\n")
+    assert after.endswith(f"{HOOK}      <<: {merge}\n      {GRACE}: 30\n")
+
+
+def test_a_merge_of_other_fields_leaves_the_grace_period_in_its_usual_place(project):
+    anchor, merge = "x: &other {hostname: a}\n", "      <<: [*other]\n"
+    assert fixed(project, anchor + UNSAFE + merge) == anchor + SAFE + merge
+
+
+def test_new_lines_end_as_those_around_them_do(project):
+    def mixed(text):
+        return "---\n".join([text, text.replace("\n", "\r\n"), text])
+
+    assert fixed(project, mixed(UNSAFE)) == mixed(SAFE)
+
+
+def test_a_null_in_json_is_replaced_by_json(project):
+    before = yaml.safe_load(UNSAFE + "          lifecycle: null\n")
+    assert json.loads(fixed(project, json.dumps(before))) == yaml.safe_load(SAFE)
+
+
+def test_every_template_of_one_object_is_fixed(project):
+    template = yaml.safe_load(UNSAFE)["spec"]["template"]
+    pair = {"apiVersion": "example.com/v1", "kind": "Pair", "metadata": {"name": "web"}}
+    before = json.dumps(pair | {"spec": {"a": {"template": template}, "b": {"template": template}}})
+    wanted = {"template": yaml.safe_load(SAFE)["spec"]["template"]}
+    assert json.loads(fixed(project, before))["spec"] == {"a": wanted, "b": wanted}
+
+
+def test_what_was_fixed_and_what_was_left_is_told_for_all_files(project):
+    left = UNSAFE.replace("  name: web", "  name: web\n  namespace: shop", 1)
+    left += "          lifecycle: # later\n            null\n"
+    files = {"a.yaml": f"{UNSAFE}---\n{UNSAFE}", "b.yaml": left, "c.yaml": left, "d.yaml": UNSAFE}
+    err = project.write(files).lint("--fix").err
+    assert "Fixed 3 workloads in 2 files." in err
+    for name in "b.yaml", "c.yaml":
+        assert f"{name}: Deployment shop/web is not fixed, because a comment stands between" in err
+        assert project.read(name) == left

@@ -323,3 +323,10 @@ def test_an_audit_logs_the_agent_but_not_the_options_that_it_would_extend(tmp_pa
         assert server.metric("k8s_grace_agents_total", result="would-inject") == 1
         assert "/k8s-grace/hook" in server.log.read_text()
         assert "hunter2" not in server.log.read_text()
+
+
+def test_an_agent_stays_when_a_newcomer_makes_its_container_a_companion():
+    first = admit(asking(companion("web"))).pod
+    first["spec"]["containers"].append(container("front"))
+    second = admit(first)
+    assert hooks(second)["web"] == "--runtime=java --delay=25 --drain=15"

@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.settings import PLANNED_DELAY, Settings
 from support import ROOT
 from support.manifests import (
     GRACE,
@@ -306,3 +306,16 @@ def test_case_hooks_that_stay_as_they_are(name):
 def test_reviews_captured_from_an_api_server(name):
     result = answer(json.loads((ROOT / f"tests/reviews/admissionreview-{name}.json").read_text()))
     assert (list(result.sleeps.values()), result.grace) == ([10], 40)
+
+
+def test_a_second_pass_never_shortens_the_grace_period_unless_a_container_has_come():
+    first = admit(pod(), Settings(delay=60))
+    second = admit(first.pod, Settings(delay=10))
+    assert (first.grace, second.grace) == (90, 90)
+
+
+def test_a_planned_variable_is_set_after_one_that_comes_from_elsewhere():
+    name = PLANNED_DELAY
+    taken = {"name": name, "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}
+    result = admit(pod(container(env=[taken]), annotations=SELF), Settings(delay=60))
+    assert result.pod["spec"]["containers"][0]["env"] == [taken, {"name": name, "value": "60"}]
