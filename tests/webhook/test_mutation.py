@@ -60,6 +60,11 @@ def pod_of(workload):
         ([container(), companion(lifecycle=sh("sleep 60"))], 30, {"web": 10}, 65),
         ([container(lifecycle=sh("sleep 400")), PROXY], 500, {"istio-proxy": 415}, 915),
         ([container()], 2**63 - 1, {"web": 10}, 2**63 - 1),
+        ([container(lifecycle=sh("sleep 280"))], 30, {}, 300),
+        ([container(lifecycle=sh("sleep 281"))], 30, {}, 30),
+        ([container(lifecycle=sh("sleep 20; /stop.sh")), PROXY], 30, {"istio-proxy": 35}, 65),
+        ([container(lifecycle=sleep(20), args=["gunicorn", "--graceful-timeout=60"])], 30, {}, 85),
+        ([container(env=[variable("DRAIN", "60")])], 30, {"web": 10}, 40),
     ],
 )
 def test_the_worked_examples(containers, grace, sleeps, new_grace):
@@ -319,3 +324,7 @@ def test_a_planned_variable_is_set_after_one_that_comes_from_elsewhere():
     taken = {"name": name, "valueFrom": {"configMapKeyRef": {"name": "a", "key": "b"}}}
     result = admit(pod(container(env=[taken]), annotations=SELF), Settings(delay=60))
     assert result.pod["spec"]["containers"][0]["env"] == [taken, {"name": name, "value": "60"}]
+
+
+def test_a_hook_as_long_as_the_delay_is_covered_even_past_max_grace():
+    assert admit(pod(container(lifecycle=sh("sleep 400"))), Settings(delay=400)).grace == 420
