@@ -63,7 +63,12 @@ def pod_of(workload):
         ([container(lifecycle=sh("sleep 280"))], 30, {}, 300),
         ([container(lifecycle=sh("sleep 281"))], 30, {}, 30),
         ([container(lifecycle=sh("sleep 20; /stop.sh")), PROXY], 30, {"istio-proxy": 35}, 65),
-        ([container(lifecycle=sleep(20), args=["gunicorn", "--graceful-timeout=60"])], 30, {}, 85),
+        (
+            [container(lifecycle=sh("sleep 20"), args=["gunicorn", "--graceful-timeout=60"])],
+            30,
+            {},
+            85,
+        ),
         ([container(env=[variable("DRAIN", "60")])], 30, {"web": 10}, 40),
     ],
 )
