@@ -116,7 +116,8 @@ def test_a_cluster_behind_one_address_agrees_with_or_without_v1(nacos, nginx, mo
 
     counts = [len(view) for view in views("once")]
     print(f"After one {api} call each, the nodes list {counts} of {len(ports)}")
-    assert counts[0] == len(ports) > max(counts[1:])
+    # The node that was called lists them all at first, and in time only those that it owns.
+    assert max(counts[1:]) < len(ports)
 
 
 @pytest.fixture(params=[2, 3], ids=["alibaba 2021", "alibaba 2025"])
