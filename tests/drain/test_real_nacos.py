@@ -87,10 +87,11 @@ def test_a_cluster_behind_one_address_agrees_with_or_without_v1(nacos, nginx, mo
     def views(service):
         return [set(listed(node, service)) for node in nodes]
 
-    # The control: one call each, all to the same node.
+    # The control: one call each, all to the same node. Its ports are its own, since Nacos keeps
+    # one record for each address, and this node's copy would overwrite the owner's.
     path = "/v2/ns/instance" if api == "v2" else "/v3/client/ns/instance"
     for port in ports:
-        form = {"ip": "127.0.0.1", "port": port, "metadata": json.dumps(LASTING)}
+        form = {"ip": "127.0.0.1", "port": port + 100, "metadata": json.dumps(LASTING)}
         assert post(nodes[0], path, serviceName="once", ephemeral="true", **form)["code"] == 0
 
     for service, rule in (("with-v1", ""), ("without-v1", "location /nacos/v1 { return 410; }")):
