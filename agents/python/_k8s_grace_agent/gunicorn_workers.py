@@ -100,7 +100,8 @@ def _note_calls(worker: Any, name: str) -> dict[int, tuple[Any, ...]]:
     calls: dict[int, tuple[Any, ...]] = {}
 
     def noted(*args: Any, **kwargs: Any) -> Any:
-        calls[key := id(args)] = args
+        key = id(args)
+        calls[key] = args
         try:
             return method(*args, **kwargs)
         finally:
