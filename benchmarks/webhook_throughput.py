@@ -165,7 +165,8 @@ def scaling(directory: Path, ours: Webhook) -> bool:
         "10 and 100 containers": (grown(10), grown(100)),
         "100 and 1,000 containers": (grown(100), grown(1000)),
         "100 and 1,000 variables": (variables(100), variables(1000)),
-        "1,000 and 10,000 variables": (variables(1000), variables(10_000)),
+        # The engine remembers 1,024 names, so a pair must lie on one side of that.
+        "2,000 and 20,000 variables": (variables(2000), variables(20_000)),
     }
     for name, (small, large) in {"1 and 10 containers": (grown(1), grown(10)), **cases}.items():
         pairs = [(seconds(small), seconds(large)) for _ in range(15)]
