@@ -59,7 +59,7 @@ dist: $(READY)
 
 e2e: $(READY)
 	$(BIN)/pytest --quiet -m cluster tests/e2e
-	$(BIN)/pytest --quiet -m cluster tests/drill
+	$(BIN)/pytest --quiet -m cluster tests/drill -k '$(FAULTS)'
 
 proof: $(READY)
 	$(BIN)/python benchmarks/proof/run.py $(PROOF)
