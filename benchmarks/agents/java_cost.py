@@ -19,7 +19,8 @@ from support import spring
 from support.agents import Volume
 from support.programs import free_port, need
 
-STARTS = 11
+STARTS = 51  # One differs from the next by several times the limit.
+SIZES = 5
 REQUESTS = 500
 Variables = dict[str, str]
 
@@ -38,19 +39,23 @@ def serving(app: spring.App, argument: str, env: Variables) -> Iterator[Process]
             process.kill()
 
 
-def start(env: Variables) -> tuple[float, float]:
-    """Milliseconds until Spring Boot says that it has started, and its resident MB after that."""
+def start_ms(env: Variables) -> float:
+    """Until Spring Boot says that it has started."""
     app = spring.service()
     began = time.perf_counter()
     with serving(app, "--server.port={}", env) as process:
         while "Started Service" not in process.log:
             assert process.popen.poll() is None, process.log
             time.sleep(0.005)
-        took = time.perf_counter() - began
+        return (time.perf_counter() - began) * 1000
+
+
+def resident_mb(env: Variables) -> float:
+    with serving(spring.service(), "--server.port={}", env) as process:
         process.wait_status(200, "/actuator/health")
         time.sleep(6)  # The compilers finish, and every 5 s the JVM frees what they worked in.
         status = Path(f"/proc/{process.pid}/status").read_text()
-    return took * 1000, int(status.partition("VmRSS:")[2].split()[0]) / 1024
+    return int(status.partition("VmRSS:")[2].split()[0]) / 1024
 
 
 def system_calls(env: Variables) -> float:
@@ -85,13 +90,13 @@ def request_microseconds(env: Variables, jar: Path) -> float:
 def measure() -> dict[str, float]:
     with TemporaryDirectory() as directory:
         volume = Volume(Path(directory), "java")
-        pairs = [(start({}), start(volume.env)) for _ in range(STARTS)]
+        starts = [(start_ms({}), start_ms(volume.env)) for _ in range(STARTS)]
         return {
             "request_us": request_microseconds(volume.env, volume.path / "java/agent.jar"),
             "syscalls_per_request": round(system_calls(volume.env) - system_calls({})),
-            "start_ms": median(agent[0] - base[0] for base, agent in pairs),
-            "start_base_ms": median(base[0] for base, _ in pairs),
-            "memory_mb": median(agent[1] - base[1] for base, agent in pairs),
+            "start_ms": median(agent - base for base, agent in starts),
+            "start_base_ms": median(base for base, _ in starts),
+            "memory_mb": median(resident_mb(volume.env) - resident_mb({}) for _ in range(SIZES)),
         }
 
 

@@ -23,6 +23,7 @@ STARTS = 15
 PAIRS = 5  # Two processes of one program differ a little in speed, for as long as they live.
 ROUNDS = 20
 REQUESTS = 200
+TRACES = 7
 Variables = dict[str, str]
 Costs = dict[str, float]
 
@@ -134,7 +135,8 @@ def measure_server(runtime: str, command: list[str], variables: Variables) -> Co
             with _answering(command, both[0]) as base, _answering(command, both[1]) as agent:
                 requests += [[_microseconds(base), _microseconds(agent)] for _ in range(ROUNDS)]
                 if pair == 0:
-                    calls = round(_calls(agent) - _calls(base))
+                    # How often a server's loop turns varies by about a call for each request.
+                    calls = round(_added([[_calls(base), _calls(agent)] for _ in range(TRACES)]))
                     # An agent that never loaded would cost nothing.
                     hook = volume.hook_command(delay=1, drain=0)
                     subprocess.run(hook, env=environment(**volume.env), check=True)
