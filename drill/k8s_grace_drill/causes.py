@@ -5,7 +5,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass
 from math import ceil
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 
 from .diagnosis import STALE_ROUTE, Blame
 from .observation import Observation

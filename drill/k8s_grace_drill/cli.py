@@ -9,7 +9,7 @@ import sys
 from contextlib import closing, suppress
 from pathlib import Path
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.kubeconfig import from_kubeconfig
 

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import UTC, datetime
 
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
 from k8s_grace_kube.access import Access
 from k8s_grace_kube.clients import json_client
 from k8s_grace_kube.errors import ClusterError, asking

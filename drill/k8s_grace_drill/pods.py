@@ -4,14 +4,14 @@ from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass, field
 from math import inf
 
-from k8s_grace_engine.assessment import assess
-from k8s_grace_engine.budget import is_self_draining
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.registries import registration_of
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.settings import Settings
+from k8s_grace_engine.model.workload import DEFAULT_GRACE
+from k8s_grace_engine.planning.assessment import assess
+from k8s_grace_engine.planning.budget import is_self_draining
+from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.servers import Server
-from k8s_grace_engine.settings import Settings
-from k8s_grace_engine.workload import DEFAULT_GRACE
+from k8s_grace_engine.traffic.registries import registration_of
 
 from .workload import RESTARTED_AT
 

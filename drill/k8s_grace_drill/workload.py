@@ -3,9 +3,9 @@
 import re
 from dataclasses import dataclass
 
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.spelling import shown
-from k8s_grace_engine.workload import share_of
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.spelling import shown
+from k8s_grace_engine.model.workload import share_of
 
 from .errors import DrillError
 

@@ -2,20 +2,18 @@
 
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
-from .assessment import Assessment, as_injected, assess, in_namespace
-from .budget import Budget, plan
-from .fields import Path
-from .findings import Finding, Pointer
+from .base.fields import Path
+from .base.settings import Settings
 from .hooks.hook import sleep_hook
-from .ignoring import ignored_by_annotation
 from .inventory import EMPTY, Inventory
-from .lags import routing_lag
-from .meshes import plain_proxy
+from .model.ignoring import ignored_by_annotation
+from .model.runtimes import asks_for_agent
+from .model.workload import Workload
+from .planning.assessment import Assessment, as_injected, assess, in_namespace
+from .planning.budget import Budget, plan
 from .rules import DEFAULT_RULES, RULES
-from .runtimes import asks_for_agent
-from .settings import Settings
+from .rules.findings import Finding, Pointer
 from .traffic import injection_choice
-from .workload import Workload
 
 
 def examine(
@@ -37,8 +35,8 @@ def _to_write(subject: Assessment, muted: Collection[Path] = ()) -> Budget:
     spared = set(muted)
     if injection_choice(subject.workload) == "false" or traffic.level == "none":
         spared |= {container.path for container in pod.containers}
-    wait = max(settings.delay, routing_lag(subject).seconds) if settings.delay else 0
-    proxy = plain_proxy(subject)
+    wait = max(settings.delay, subject.routing_lag().seconds) if settings.delay else 0
+    proxy = subject.plain_proxy()
     too_long = not subject.may_have_grace(wait + settings.drain + settings.margin)
     if too_long or (proxy and proxy.lasts < wait):
         spared |= traffic.app_paths

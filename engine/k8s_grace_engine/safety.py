@@ -2,9 +2,9 @@
 
 from typing import NamedTuple
 
-from .assessment import Assessment
-from .findings import Finding
+from .planning.assessment import Assessment
 from .rules import RULES
+from .rules.findings import Finding
 
 # An annotation that ignores one of these does not make the Pod safe.
 _RULES = (

@@ -10,8 +10,8 @@ import yaml
 from httpx2 import URL, InvalidURL
 from lightkube import ConfigError, KubeConfig
 
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
-from k8s_grace_engine.spelling import unknown
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text
+from k8s_grace_engine.base.spelling import unknown
 
 from .access import Access, from_service_account
 from .errors import ClusterError

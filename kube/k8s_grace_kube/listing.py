@@ -10,7 +10,7 @@ import orjson
 from httpx2 import AsyncClient, Response
 from lightkube import ApiError
 
-from k8s_grace_engine.fields import Object, dig_list, dig_text
+from k8s_grace_engine.base.fields import Object, dig_list, dig_text
 
 from .errors import ClusterError, asking
 

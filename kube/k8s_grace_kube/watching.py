@@ -10,7 +10,7 @@ from typing import Generic, NamedTuple, TypeVar
 import orjson
 from httpx2 import AsyncClient, Response, Timeout
 
-from k8s_grace_engine.fields import Object, dig, dig_text
+from k8s_grace_engine.base.fields import Object, dig, dig_text
 
 from .errors import ClusterError, asking
 from .listing import EXPIRED, Listed, Selection, check, list_all

@@ -8,7 +8,7 @@ import sys
 from contextlib import suppress
 from typing import NoReturn, TextIO
 
-from k8s_grace_engine.settings import SettingError
+from k8s_grace_engine.base.settings import SettingError
 
 from .config import policy_from
 from .flags import parse_flags

@@ -5,12 +5,12 @@ import os
 import re
 from typing import Any
 
-from k8s_grace_engine.config import Config, load
-from k8s_grace_engine.findings import SEVERITIES, Severity
-from k8s_grace_engine.ignoring import ALL, rule_names
+from k8s_grace_engine.base.config import Config, load
+from k8s_grace_engine.base.settings import SPELLINGS, SettingError, changed
+from k8s_grace_engine.base.spelling import shown, unknown
+from k8s_grace_engine.model.ignoring import ALL, rule_names
 from k8s_grace_engine.rules import DEFAULT_RULES, RULES
-from k8s_grace_engine.settings import SPELLINGS, SettingError, changed
-from k8s_grace_engine.spelling import shown, unknown
+from k8s_grace_engine.rules.findings import SEVERITIES, Severity
 
 from .policy import FAIL_ON, Override, PathTest, Policy, Render
 

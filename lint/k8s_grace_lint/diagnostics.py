@@ -5,7 +5,7 @@ from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
 from fnmatch import fnmatchcase
 
-from k8s_grace_engine.findings import SEVERITIES
+from k8s_grace_engine.rules.findings import SEVERITIES
 
 from .mending import mending_of
 from .model.objects import FileFinding, Unchecked

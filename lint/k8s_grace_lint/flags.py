@@ -3,7 +3,7 @@
 import argparse
 from functools import partial
 
-from k8s_grace_engine import config
+from k8s_grace_engine.base import config
 
 from .formats import FORMATS
 from .policy import FAIL_ON

@@ -1,10 +1,10 @@
 """What the engine says of itself, for --list-rules, --explain and two pages of the manual."""
 
+from k8s_grace_engine.base.settings import SettingError
+from k8s_grace_engine.base.spelling import unknown
 from k8s_grace_engine.rules import DEFAULT_RULES, RULES, Rule
 from k8s_grace_engine.servers.model import Option, Server
 from k8s_grace_engine.servers.table import SERVERS
-from k8s_grace_engine.settings import SettingError
-from k8s_grace_engine.spelling import unknown
 
 
 def rule_list() -> str:

@@ -3,13 +3,13 @@
 from collections.abc import Collection, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.budget import Budget, Sleep
 from k8s_grace_engine.checking import check, remedy, side_effects
-from k8s_grace_engine.edits import Edit, edits_for
-from k8s_grace_engine.findings import Finding
-from k8s_grace_engine.layouts import lacks_image
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.planning.budget import Budget, Sleep
+from k8s_grace_engine.planning.edits import Edit, edits_for
+from k8s_grace_engine.reading.known_kinds import lacks_image
+from k8s_grace_engine.rules.findings import Finding
 from k8s_grace_engine.traffic import injection_choice
-from k8s_grace_engine.workload import Workload
 
 from .model.results import Result
 

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
-from k8s_grace_engine.findings import SEVERITIES, Finding, Severity
-from k8s_grace_engine.settings import Settings, changed
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.settings import Settings, changed
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.rules.findings import SEVERITIES, Finding, Severity
 
 FAIL_ON = (*SEVERITIES, "never")
 

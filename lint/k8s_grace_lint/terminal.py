@@ -6,7 +6,7 @@ import time
 from collections.abc import Iterable, Iterator
 from typing import TextIO, TypeVar
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 
 _T = TypeVar("_T")
 _PATIENCE_SECONDS = 0.7

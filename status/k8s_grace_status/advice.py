@@ -2,10 +2,10 @@
 
 from collections.abc import Iterator, Sequence
 
-from k8s_grace_engine.assessment import Assessment
 from k8s_grace_engine.checking import check
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.planning.assessment import Assessment
 from k8s_grace_engine.rules import DEFAULT_RULES
-from k8s_grace_engine.workload import Workload
 
 from .installation import Installation
 from .owners import Owner

@@ -5,8 +5,8 @@ import asyncio
 import os
 import sys
 
-from k8s_grace_engine.settings import SPELLINGS, SettingError, Settings, changed
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.settings import SPELLINGS, SettingError, Settings, changed
+from k8s_grace_engine.base.wording import printable
 from k8s_grace_kube.access import Access
 from k8s_grace_kube.clients import json_client
 from k8s_grace_kube.errors import ClusterError

@@ -4,7 +4,7 @@ import argparse
 import re
 from importlib.metadata import version
 
-from k8s_grace_engine.settings import SPELLINGS
+from k8s_grace_engine.base.settings import SPELLINGS
 
 _EPILOG = """exit status: 0 every Pod that takes traffic is protected or opted out; 1 some are not;
 2 the cluster cannot be read. --watch runs until it is interrupted, and then exits with 0"""

@@ -9,7 +9,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily, Metri
 from prometheus_client.metrics import disable_created_metrics
 from prometheus_client.registry import Collector
 
-from k8s_grace_engine.settings import SettingError
+from k8s_grace_engine.base.settings import SettingError
 
 from .outcomes import OUTCOMES, Outcome
 from .owners import WorkloadName

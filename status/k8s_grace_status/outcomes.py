@@ -3,8 +3,8 @@
 from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Object, dig_text
-from k8s_grace_engine.findings import in_seconds
+from k8s_grace_engine.base.fields import Object, dig_text
+from k8s_grace_engine.rules.findings import in_seconds
 
 from .pods import Exit, LivePod, timestamp
 

@@ -3,10 +3,10 @@
 from collections.abc import Callable
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.layouts import KINDS, group_of
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.reading.known_kinds import KINDS, group_of
 
 
 class Reference(NamedTuple):

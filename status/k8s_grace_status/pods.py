@@ -3,9 +3,9 @@
 from datetime import datetime
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Object, dig, dig_list, dig_text, whole
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, whole
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.reading.kinds import workloads_in
 
 from .owners import Reference, controller_of
 

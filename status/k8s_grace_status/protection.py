@@ -5,17 +5,15 @@ from typing import NamedTuple
 
 import orjson
 
-from k8s_grace_engine.annotations import STATUS
-from k8s_grace_engine.assessment import Assessment, as_injected, assess, why_left_alone
-from k8s_grace_engine.fields import dig_texts
-from k8s_grace_engine.findings import Finding, in_seconds
+from k8s_grace_engine.base.fields import dig_texts
+from k8s_grace_engine.base.settings import PREFIX, Settings, for_pod
 from k8s_grace_engine.inventory import Inventory
-from k8s_grace_engine.lags import routing_lag
+from k8s_grace_engine.model.annotations import INJECT, STATUS
+from k8s_grace_engine.model.workload import GRACE, Container, Workload
+from k8s_grace_engine.planning.assessment import Assessment, as_injected, assess, why_left_alone
 from k8s_grace_engine.rules import RULES
+from k8s_grace_engine.rules.findings import Finding, in_seconds
 from k8s_grace_engine.safety import safety_as_it_is
-from k8s_grace_engine.settings import PREFIX, Settings, for_pod
-from k8s_grace_engine.traffic import INJECT
-from k8s_grace_engine.workload import GRACE, Container, Workload
 
 DELAY = f"{PREFIX}delay"
 _NO_HOOK, _SHORT_HOOK, _SHORT_DRAIN = "missing-prestop", "short-prestop", "short-drain"
@@ -138,7 +136,7 @@ def _short_drains(subject: Assessment) -> Iterator[Finding]:
 
 def _worded(subject: Assessment, finding: Finding) -> Reason:
     app = next(app for app in subject.traffic.apps if app.name == finding.container)
-    lag, settings = routing_lag(subject), subject.settings
+    lag, settings = subject.routing_lag(), subject.settings
     if finding.rule == _SHORT_HOOK and app.hook and subject.certain_wait(app) < lag.seconds:
         but = f", but {lag.reason}" if lag.seconds > settings.min_delay else ""
         advice = finding.help

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from k8s_grace_engine.wording import counted, printable
+from k8s_grace_engine.base.wording import counted, printable
 
 from .installation import Installation, in_brief
 from .view import Scope, View

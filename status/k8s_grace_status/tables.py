@@ -6,8 +6,8 @@ from typing import Generic, NamedTuple, TypeVar
 
 from httpx2 import AsyncClient
 
-from k8s_grace_engine.fields import Object, dig_list, dig_text
-from k8s_grace_engine.layouts import KINDS
+from k8s_grace_engine.base.fields import Object, dig_list, dig_text
+from k8s_grace_engine.reading.known_kinds import KINDS
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.listing import Selection, get, list_all
 

@@ -7,11 +7,11 @@ from typing import Any, NamedTuple
 
 from httpx2 import AsyncClient
 
-from k8s_grace_engine.fields import Object, dig_texts
+from k8s_grace_engine.base.fields import Object, dig_texts
+from k8s_grace_engine.base.settings import Settings, changed, kube_version
 from k8s_grace_engine.inventory import Neighbour, neighbours_in
-from k8s_grace_engine.layouts import KINDS
-from k8s_grace_engine.pods import our_annotations
-from k8s_grace_engine.settings import Settings, changed, kube_version
+from k8s_grace_engine.reading.known_kinds import KINDS
+from k8s_grace_engine.reading.pods import our_annotations
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.listing import Selection, get
 

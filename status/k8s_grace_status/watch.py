@@ -12,7 +12,7 @@ from typing import Any, TypeVar
 import orjson
 from httpx2 import AsyncClient
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.listing import Listed, Selection
 from k8s_grace_kube.watching import Changed, Failed, follow

@@ -6,12 +6,12 @@ from functools import cache, partial
 from itertools import chain
 from typing import NamedTuple
 
-from k8s_grace_engine.annotations import namespace_mistakes
+from k8s_grace_engine.base.settings import for_namespace
 from k8s_grace_engine.inventory import Inventory, matches
-from k8s_grace_engine.platforms import is_platform_namespace
-from k8s_grace_engine.settings import for_namespace
-from k8s_grace_engine.traffic import INJECT
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.model.annotations import INJECT
+from k8s_grace_engine.model.platforms import is_platform_namespace
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.rules.annotation_mistakes import namespace_mistakes
 
 from .advice import controller_in, risks, why_it_lacks
 from .installation import Installation

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 import jsonpatch
 import pytest
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_kube.access import from_service_account
 from k8s_grace_webhook import namespaces
 from support.manifests import GRACE, container, deployment, pod, review_of, sh, sleeps_of

@@ -7,9 +7,9 @@ from collections import Counter
 import pytest
 from hypothesis import given
 
-from k8s_grace_engine.fields import dig
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.settings import PROXIES
+from k8s_grace_engine.base.fields import dig
+from k8s_grace_engine.base.settings import PROXIES
+from k8s_grace_engine.reading.kinds import workloads_in
 from support.apiserver import CURRENT, WITHOUT_NATIVE_SLEEP, api_server
 from support.corpus import CORPUS, needs_corpus, objects_under
 from support.generated import native_sleeps, pods

@@ -9,7 +9,7 @@ import pytest
 from drain.processes import EXAMPLES, environment
 from k8s_grace_drain import _settings
 from k8s_grace_drill.flags import _number
-from k8s_grace_engine.settings import duration
+from k8s_grace_engine.base.settings import duration
 from support import spring
 from support.agents import built_hook, built_jar
 from support.chart import helm_template

@@ -2,7 +2,7 @@ import json
 
 import pytest
 
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.reading.kinds import workloads_in
 from support.corpus import CORPUS, needs_corpus
 from support.manifests import container, pod
 

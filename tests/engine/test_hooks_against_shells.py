@@ -6,7 +6,7 @@ import subprocess
 
 import pytest
 
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.reading.kinds import workloads_in
 from support.manifests import container, pod, run
 from support.programs import need
 

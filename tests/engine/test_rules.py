@@ -3,8 +3,8 @@ import re
 import pytest
 import yaml
 
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.rules import RULES
-from k8s_grace_engine.settings import Settings
 from support.manifests import (
     GRACE,
     brief,

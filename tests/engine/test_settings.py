@@ -3,8 +3,8 @@ import os
 
 import pytest
 
-from k8s_grace_engine import config
-from k8s_grace_engine.settings import (
+from k8s_grace_engine.base import config
+from k8s_grace_engine.base.settings import (
     SettingError,
     Settings,
     duration,

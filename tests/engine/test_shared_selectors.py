@@ -8,8 +8,8 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from k8s_grace_engine import inventory
-from k8s_grace_engine.assessment import assess
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.planning.assessment import assess
+from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.rules import RULES
 from support.manifests import DEFAULTS, brief, companion, container, deployment, findings, service
 

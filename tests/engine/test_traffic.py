@@ -1,10 +1,10 @@
 import pytest
 
-from k8s_grace_engine.assessment import assess
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.inventory import Inventory, neighbours_in
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.layouts import KINDS
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.planning.assessment import assess
+from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.reading.known_kinds import KINDS
 from support.manifests import GRACE, brief, companion, container, deployment, pod, service
 
 METRICS = [

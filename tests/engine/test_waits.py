@@ -2,8 +2,8 @@
 
 import pytest
 
-from k8s_grace_engine.assessment import assess
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.planning.assessment import assess
+from k8s_grace_engine.reading.kinds import workloads_in
 from support.manifests import DEFAULTS, GRACE, container, deployment, findings, service, sh, sleep
 
 DOWN = "curl -X POST http://127.0.0.1:8080/ops/v1/down"

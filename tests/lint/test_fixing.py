@@ -11,9 +11,9 @@ import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from k8s_grace_engine.assessment import assess
 from k8s_grace_engine.checking import check, remedy
-from k8s_grace_engine.edits import Edit, edits_for
+from k8s_grace_engine.planning.assessment import assess
+from k8s_grace_engine.planning.edits import Edit, edits_for
 from k8s_grace_lint.fixing import rewriting
 from k8s_grace_lint.fixing.rewriting import rewrite
 from k8s_grace_lint.fixing.splices import Splice, pieces

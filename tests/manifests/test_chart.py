@@ -9,9 +9,9 @@ import pytest
 import yaml
 
 from k8s_grace_certs.issuing import new_authority
-from k8s_grace_engine import config
+from k8s_grace_engine.base import config
+from k8s_grace_engine.base.settings import SPELLINGS, Settings
 from k8s_grace_engine.rules import RULES
-from k8s_grace_engine.settings import SPELLINGS, Settings
 from k8s_grace_webhook.flags import parser
 from support import ROOT
 from support.chart import CHART, helm_template, one, rendered

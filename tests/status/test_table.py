@@ -7,9 +7,9 @@ from contextlib import contextmanager
 
 import pytest
 
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.inventory import NEIGHBOUR_KINDS
 from k8s_grace_engine.rules import RULES
-from k8s_grace_engine.settings import Settings
 from k8s_grace_status.tables import NEIGHBOURS
 from support import ROOT
 from support.chart import one, rendered

@@ -4,7 +4,7 @@ import json
 
 from hypothesis import strategies as st
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 
 from .manifests import GRACE, container, pod, run, sh, sleep
 

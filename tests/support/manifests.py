@@ -7,12 +7,12 @@ from typing import NamedTuple
 
 import jsonpatch
 
-from k8s_grace_engine.agents.edits import AgentImage
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.checking import check, examine
 from k8s_grace_engine.inventory import Inventory, neighbours_in
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.planning.agents.edits import AgentImage
+from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.rules import DEFAULT_RULES
-from k8s_grace_engine.settings import Settings
 from k8s_grace_webhook.mutation import decide
 from k8s_grace_webhook.review import allowing, parse_review
 

@@ -8,8 +8,8 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from k8s_grace_engine.agents.edits import AgentImage
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
+from k8s_grace_engine.planning.agents.edits import AgentImage
 from support.generated import SETTINGS, native_sleeps, pods
 from support.manifests import (
     AGENT_IMAGE,

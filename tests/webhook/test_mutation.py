@@ -3,7 +3,7 @@ import json
 import pytest
 import yaml
 
-from k8s_grace_engine.settings import PLANNED_DELAY, Settings
+from k8s_grace_engine.base.settings import PLANNED_DELAY, Settings
 from support import ROOT
 from support.manifests import (
     GRACE,

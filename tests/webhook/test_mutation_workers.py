@@ -3,7 +3,7 @@
 import pytest
 import yaml
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 from support import ROOT
 from support.manifests import GRACE, admit, companion, container, pod
 

@@ -10,7 +10,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_webhook import admission
 from k8s_grace_webhook.app import create_api, create_app
 from k8s_grace_webhook.mutation import Decision

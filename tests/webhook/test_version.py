@@ -10,7 +10,7 @@ from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 import pytest
 
 from k8s_grace_certs.files import issue_into
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_kube.access import from_service_account
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_webhook.upkeep import ClusterVersion

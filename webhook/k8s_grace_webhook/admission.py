@@ -6,9 +6,9 @@ from typing import Literal, NamedTuple
 
 import jsonpatch
 
-from k8s_grace_engine.agents.edits import AgentImage
-from k8s_grace_engine.fields import Object, dig_text
-from k8s_grace_engine.settings import Settings
+from k8s_grace_engine.base.fields import Object, dig_text
+from k8s_grace_engine.base.settings import Settings
+from k8s_grace_engine.planning.agents.edits import AgentImage
 
 from . import logs, metrics
 from .mutation import decide

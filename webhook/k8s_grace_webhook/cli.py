@@ -1,6 +1,6 @@
 """The k8s-grace-webhook command."""
 
-from k8s_grace_engine.settings import SettingError
+from k8s_grace_engine.base.settings import SettingError
 
 from .flags import parser
 

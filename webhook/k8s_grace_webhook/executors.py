@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
-from k8s_grace_engine.fields import Object, dig_list
+from k8s_grace_engine.base.fields import Object, dig_list
 
 from . import metrics
 from .admission import Admission, Answer, Route, unexamined

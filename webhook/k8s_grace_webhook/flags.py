@@ -12,10 +12,10 @@ from typing import TypeVar
 from cryptography import x509
 
 from k8s_grace_certs.configurations import authorities_in
-from k8s_grace_engine import config
+from k8s_grace_engine.base import config
+from k8s_grace_engine.base.settings import duration
+from k8s_grace_engine.base.spelling import shown, unknown
 from k8s_grace_engine.rules import RULES
-from k8s_grace_engine.settings import duration
-from k8s_grace_engine.spelling import shown, unknown
 
 T = TypeVar("T")
 _UNITS = {"s": 1, "m": 60, "h": 3600}

@@ -9,7 +9,7 @@ import sys
 import uvicorn
 from starlette.types import ASGIApp
 
-from k8s_grace_engine.settings import SettingError
+from k8s_grace_engine.base.settings import SettingError
 
 from .connections import accept
 

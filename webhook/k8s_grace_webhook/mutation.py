@@ -3,22 +3,21 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.agents.choice import Refusal
-from k8s_grace_engine.agents.edits import AgentImage, agent_edits
-from k8s_grace_engine.annotations import STATUS
-from k8s_grace_engine.assessment import Assessment, assess_for_webhook, why_left_alone
-from k8s_grace_engine.budget import Budget
-from k8s_grace_engine.edits import Edit, anchored, edits_for, setting_variables
-from k8s_grace_engine.fields import Object, Path, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.fields import Object, Path, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.settings import OWN_DELAY, Settings
 from k8s_grace_engine.hooks.effect import UNKNOWN
 from k8s_grace_engine.hooks.hook import Hook, sleep_hook
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.runtimes import AGENT
-from k8s_grace_engine.settings import OWN_DELAY, Settings
-from k8s_grace_engine.variables import bad_durations
-from k8s_grace_engine.workload import GRACE, Pod, Workload
+from k8s_grace_engine.model.annotations import AGENT, STATUS
+from k8s_grace_engine.model.record import Injection, recorded_injection
+from k8s_grace_engine.model.variables import bad_durations
+from k8s_grace_engine.model.workload import GRACE, Pod, Workload
+from k8s_grace_engine.planning.agents.choice import Refusal
+from k8s_grace_engine.planning.agents.edits import AgentImage, agent_edits
+from k8s_grace_engine.planning.assessment import Assessment, assess_for_webhook, why_left_alone
+from k8s_grace_engine.planning.budget import Budget
+from k8s_grace_engine.planning.edits import Edit, anchored, edits_for, setting_variables
+from k8s_grace_engine.reading.kinds import workloads_in
 
-from .injection import Injection, recorded_injection
 from .review import Review
 from .safety import safety_of
 

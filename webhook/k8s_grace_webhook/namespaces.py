@@ -6,9 +6,9 @@ import time
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from k8s_grace_engine.annotations import namespace_mistakes
-from k8s_grace_engine.fields import Object, dig_text, dig_texts
-from k8s_grace_engine.settings import ANNOTATED, PREFIX, Settings, for_namespace
+from k8s_grace_engine.base.fields import Object, dig_text, dig_texts
+from k8s_grace_engine.base.settings import ANNOTATED, PREFIX, Settings, for_namespace
+from k8s_grace_engine.rules.annotation_mistakes import namespace_mistakes
 from k8s_grace_kube.access import Access
 from k8s_grace_kube.clients import json_client
 from k8s_grace_kube.errors import ClusterError

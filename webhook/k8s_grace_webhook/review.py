@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import orjson
 
-from k8s_grace_engine.fields import Object, dig, dig_text
+from k8s_grace_engine.base.fields import Object, dig, dig_text
 
 API_VERSION = "admission.k8s.io/v1"
 # The API server keeps warnings whole up to this total, and drops any that holds a newline.

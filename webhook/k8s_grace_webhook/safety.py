@@ -1,7 +1,7 @@
 """Whether a Pod is safe once it has had all that the webhook can give it."""
 
-from k8s_grace_engine.assessment import Assessment, as_injected, assess
-from k8s_grace_engine.budget import is_self_draining
+from k8s_grace_engine.planning.assessment import Assessment, as_injected, assess
+from k8s_grace_engine.planning.budget import is_self_draining
 from k8s_grace_engine.safety import Safety, safety_as_it_is
 
 

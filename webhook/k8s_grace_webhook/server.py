@@ -17,10 +17,10 @@ from k8s_grace_certs.keeper import Keeper
 from k8s_grace_certs.keyring import Lifetimes
 from k8s_grace_certs.serving import BadPair, Mounted
 from k8s_grace_certs.trust import ClientConfig
-from k8s_grace_engine import config
-from k8s_grace_engine.agents.edits import AgentImage
+from k8s_grace_engine.base import config
+from k8s_grace_engine.base.settings import SettingError, Settings
+from k8s_grace_engine.planning.agents.edits import AgentImage
 from k8s_grace_engine.rules import DEFAULT_RULES
-from k8s_grace_engine.settings import SettingError, Settings
 from k8s_grace_kube.access import SERVICE_ACCOUNT, from_service_account
 from k8s_grace_kube.clients import client
 from k8s_grace_kube.errors import ClusterError

@@ -11,7 +11,7 @@ from cryptography import x509
 from k8s_grace_certs.issuing import lifetime_of
 from k8s_grace_certs.keyring import NewerFormat
 from k8s_grace_certs.serving import BadPair, Presented, out_of_date
-from k8s_grace_engine.settings import Settings, kube_version
+from k8s_grace_engine.base.settings import Settings, kube_version
 from k8s_grace_kube.access import Access
 from k8s_grace_kube.clients import server_version
 from k8s_grace_kube.errors import ClusterError

@@ -3,15 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.assessment import why_left_alone
+from k8s_grace_engine.base.fields import Object, Path, dig, dig_list
+from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.checking import check, examine
-from k8s_grace_engine.fields import Object, Path, dig, dig_list
-from k8s_grace_engine.findings import SEVERITIES, Finding
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.platforms import is_platform_namespace
+from k8s_grace_engine.model.platforms import is_platform_namespace
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.planning.assessment import why_left_alone
+from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.rules import DEFAULT_RULES
-from k8s_grace_engine.settings import Settings
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.rules.findings import SEVERITIES, Finding
 
 from .review import Review, one_line
 

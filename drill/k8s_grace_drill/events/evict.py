@@ -5,7 +5,7 @@ from collections import Counter
 from contextlib import suppress
 
 from k8s_grace_engine.inventory import Inventory, neighbours_in
-from k8s_grace_engine.kinds import workloads_in
+from k8s_grace_engine.reading.kinds import workloads_in
 
 from ..cluster import Cluster, Rejected
 from ..errors import DrillError

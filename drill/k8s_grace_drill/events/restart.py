@@ -2,7 +2,7 @@
 
 from datetime import UTC, datetime, timedelta
 
-from k8s_grace_engine.fields import Object
+from k8s_grace_engine.base.fields import Object
 
 from ..workload import RESTARTED_AT, ROLLOUT
 from .event import Event

@@ -4,7 +4,7 @@ import asyncio
 import shlex
 from contextlib import suppress
 
-from k8s_grace_engine.fields import dig, dig_list
+from k8s_grace_engine.base.fields import dig, dig_list
 from k8s_grace_kube.access import IN_CLUSTER
 
 from ..cluster import Cluster, Missing, Rejected

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from html import escape
 from math import ceil, floor, inf
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 
 from ..observation import Observation
 from ..pods import Life

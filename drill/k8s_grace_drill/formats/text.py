@@ -3,7 +3,7 @@
 import textwrap
 from collections.abc import Iterator, Mapping
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 
 from ..observation import Observation
 from ..verdict import Verdict

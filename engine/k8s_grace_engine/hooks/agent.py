@@ -3,7 +3,7 @@
 import re
 from collections.abc import Mapping, Sequence
 
-from ..settings import OWN_DELAY, from_variables
+from ..base.settings import OWN_DELAY, from_variables
 from .hook import AgentCall, Deregistration, Hook
 
 MOUNT = "/k8s-grace"

@@ -4,7 +4,7 @@ import re
 from collections.abc import Sequence
 from math import inf
 
-from ..spelling import shown
+from ..base.spelling import shown
 from .argv import SHELLS, WRAPPERS, Invocation, base_name, invocation, is_shell
 from .effect import OPAQUE, UNKNOWN, Effect, Environment, Event, Fuel, Mistake, Status, broken
 from .tools import effect_of, seconds_in

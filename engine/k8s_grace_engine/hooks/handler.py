@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from math import inf
 
-from ..fields import Fields, Object, Path, is_placeholder, shape
-from ..spelling import shown
+from ..base.fields import Fields, Object, Path, is_placeholder, shape
+from ..base.spelling import shown
 from .agent import agent_hook, read_agent_command
 from .argv import base_name, is_shell
 from .commands import run

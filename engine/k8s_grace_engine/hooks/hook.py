@@ -2,7 +2,7 @@
 
 from typing import Literal, NamedTuple
 
-from ..fields import Path
+from ..base.fields import Path
 
 Kind = Literal["fixed", "bounded-loop", "unbounded-loop", "opaque", "broken"]
 

@@ -4,8 +4,8 @@ import re
 from collections.abc import Sequence
 from math import inf
 
-from ..fields import is_placeholder
-from ..spelling import shown
+from ..base.fields import is_placeholder
+from ..base.spelling import shown
 from .effect import JOB_PID, OPAQUE, OWN_PID, UNKNOWN, Effect, Event, Status, broken, waiting
 
 _UNITS = {"": 1, "s": 1, "m": 60, "h": 3600, "d": 86400}

@@ -5,9 +5,9 @@ from collections.abc import Iterable, Iterator, Mapping
 from functools import partial
 from itertools import islice
 
-from ..fields import is_placeholder
-from ..workload import Workload
-from .nearness import Choice, Item, Nearby, Steps, shared_steps, steps_of
+from ..base.fields import is_placeholder
+from ..model.workload import Workload
+from .by_directory import Choice, Item, Nearby, Steps, shared_steps, steps_of
 from .reading import NEIGHBOUR_KINDS, is_route, neighbours_in
 from .records import (
     AUTOSCALER_OF,

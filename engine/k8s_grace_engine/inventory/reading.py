@@ -2,11 +2,11 @@
 
 from collections.abc import Mapping
 
-from ..fields import Object, dig, dig_list, dig_text, dig_texts, is_placeholder, whole
+from ..base.fields import Object, dig, dig_list, dig_text, dig_texts, is_placeholder, whole
 from ..hooks.effect import UNKNOWN
-from ..layouts import KINDS, group_of
-from ..pods import mesh_marks, our_annotations
-from ..ports import is_grpc_port, scraped_port
+from ..model.ports import is_grpc_port, scraped_port
+from ..reading.known_kinds import KINDS, group_of
+from ..reading.pods import mesh_marks, our_annotations
 from .records import (
     AUTOSCALER_OF,
     AWS,

@@ -3,8 +3,8 @@
 import json
 from collections.abc import Callable, Iterable, Iterator
 
-from ..fields import Object, dig, dig_list, dig_text, dig_texts
-from ..layouts import group_of
+from ..base.fields import Object, dig, dig_list, dig_text, dig_texts
+from ..reading.known_kinds import group_of
 from .records import (
     AWS,
     AWS_DEFAULTS,

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Iterator, Mapping
 from itertools import islice
 from typing import Generic, NamedTuple, TypeVar
 
-from ..fields import dig_list, dig_text, dig_texts
-from ..ports import is_side_port
-from ..workload import Pod, Workload, share_of
-from .nearness import Choice, Nearby
+from ..base.fields import dig_list, dig_text, dig_texts
+from ..model.ports import is_side_port
+from ..model.workload import Pod, Workload, share_of
+from .by_directory import Choice, Nearby
 from .records import DisruptionBudget, Expression, Service, ServicePort
 
 # Of the objects that share a selector and have the same effect on a Pod, this many stand for all.

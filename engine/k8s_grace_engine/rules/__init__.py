@@ -8,8 +8,7 @@ from collections.abc import Callable, Iterable
 from types import ModuleType
 from typing import NamedTuple
 
-from ..assessment import Assessment
-from ..findings import Finding, Severity
+from ..planning.assessment import Assessment
 from . import (
     blocking_disruption_budget,
     broken_prestop,
@@ -35,6 +34,7 @@ from . import (
     unrendered_template,
     unsafe_rollout,
 )
+from .findings import Finding, Severity
 
 
 class Rule(NamedTuple):

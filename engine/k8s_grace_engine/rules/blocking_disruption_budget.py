@@ -40,9 +40,9 @@ spec:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer, scaled_by
-from ..workload import share_of
+from ..model.workload import share_of
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer, scaled_by
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -25,9 +25,9 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..budget import is_self_draining
-from ..findings import Finding, Pointer, callers
+from ..planning.assessment import Assessment
+from ..planning.budget import is_self_draining
+from .findings import Finding, Pointer, callers
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -28,11 +28,11 @@ containers:
 
 from collections.abc import Collection, Iterator
 
-from ..annotations import annotation_faults, namespace_mistakes
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
-from ..pods import OF_CONTROLLERS
-from ..variables import bad_durations
+from ..model.variables import bad_durations
+from ..planning.assessment import Assessment
+from ..reading.pods import OF_CONTROLLERS
+from .annotation_mistakes import annotation_faults, namespace_mistakes
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:

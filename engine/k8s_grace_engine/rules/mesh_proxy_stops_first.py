@@ -37,13 +37,12 @@ containers:
 from collections.abc import Iterator
 from math import ceil
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer, in_seconds
-from ..meshes import plain_proxy
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer, in_seconds
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
-    if not (proxy := plain_proxy(subject)):
+    if not (proxy := subject.plain_proxy()):
         return
     waits = {subject.certain_wait(app): app for app in subject.traffic.apps}
     if (serves := max(waits)) > proxy.lasts:

@@ -30,10 +30,10 @@ containers:
 
 from collections.abc import Iterator
 
-from ..agents.choice import choose
-from ..assessment import Assessment, why_left_alone
-from ..findings import Finding, Pointer
-from ..runtimes import asks_for_agent
+from ..model.runtimes import asks_for_agent
+from ..planning.agents.choice import choose
+from ..planning.assessment import Assessment, why_left_alone
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -32,8 +32,8 @@ spec:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

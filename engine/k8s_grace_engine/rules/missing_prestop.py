@@ -38,14 +38,14 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..budget import SELF_DRAINING, can_sleep, is_self_draining
-from ..fields import is_placeholder
-from ..findings import Finding, Pointer, by_traffic, callers
-from ..lags import Lag, routing_lag
-from ..meshes import plain_proxy
-from ..ports import STORE_PORTS, names_a_store
-from ..workload import Container
+from ..base.fields import is_placeholder
+from ..model.annotations import SELF_DRAINING
+from ..model.ports import STORE_PORTS, names_a_store
+from ..model.workload import Container
+from ..planning.assessment import Assessment
+from ..planning.budget import can_sleep, is_self_draining
+from ..traffic.lags import Lag
+from .findings import Finding, Pointer, by_traffic, callers
 
 _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
 
@@ -63,7 +63,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         # A wait of its own that is too short is short-prestop's.
         if app.hook is not None or app.shutdown.waits or _is_alone(subject, app):
             continue
-        lag, shown_by = routing_lag(subject), callers(subject)
+        lag, shown_by = subject.routing_lag(), callers(subject)
         sent = (
             "requests are still sent" if subject.traffic.served else "any requests are still sent"
         )
@@ -110,6 +110,6 @@ def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) 
         advice += f" and a grace period of {grace}"
     if lag.seconds > settings.delay:
         advice += f': {lag.reason}. For the webhook, annotate it k8s-grace/delay: "{lag.seconds}"'
-    if (proxy := plain_proxy(subject)) and proxy.lasts < seconds:
+    if (proxy := subject.plain_proxy()) and proxy.lasts < seconds:
         advice += f". So that {proxy.name} outlives it, {proxy.advice(seconds + settings.drain)}"
     return advice

@@ -28,11 +28,11 @@ containers:
 
 from collections.abc import Iterator, Sequence
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer, by_traffic, callers
 from ..inventory import Service
-from ..ports import STORE_PORTS, is_grpc_port, is_http_port, is_side_port, names_a_store
-from ..workload import Container, Port
+from ..model.ports import STORE_PORTS, is_grpc_port, is_http_port, is_side_port, names_a_store
+from ..model.workload import Container, Port
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer, by_traffic, callers
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -34,10 +34,10 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
 from ..hooks.hook import Hook
-from ..workload import Container
+from ..model.workload import Container
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -35,11 +35,11 @@ import re
 from collections.abc import Iterator
 from math import ceil
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
 from ..hooks.argv import base_name, is_shell
 from ..hooks.hook import Hook
-from ..platforms import bare_image
+from ..model.platforms import bare_image
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -30,8 +30,8 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -29,10 +29,10 @@ containers:
 import re
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
 from ..hooks.argv import invocation, is_shell
-from ..workload import Container
+from ..model.workload import Container
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

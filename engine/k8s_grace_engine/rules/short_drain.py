@@ -34,12 +34,12 @@ containers:
 from collections.abc import Iterator
 from math import ceil
 
-from ..assessment import Assessment
-from ..budget import BUILT_IN, is_self_draining, serving_time
-from ..findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
+from ..base.settings import OWN_DRAIN, PLANNED_DRAIN, from_variables
+from ..model.workload import Container
+from ..planning.assessment import Assessment
+from ..planning.budget import BUILT_IN, is_self_draining, serving_time
 from ..servers import Timeout
-from ..settings import OWN_DRAIN, PLANNED_DRAIN, from_variables
-from ..workload import Container
+from .findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -47,11 +47,11 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..budget import is_self_draining, own_delay, serving_time
-from ..findings import Finding, Pointer, callers, in_seconds
-from ..lags import Lag, registry_lag, routing_lag
-from ..settings import OWN_DELAY
+from ..base.settings import OWN_DELAY
+from ..planning.assessment import Assessment
+from ..planning.budget import is_self_draining, own_delay, serving_time
+from ..traffic.lags import Lag, registry_lag
+from .findings import Finding, Pointer, callers, in_seconds
 
 _DELETED = "after its deletion"
 
@@ -67,7 +67,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         if hook and not hook.max_seconds and not subject.traffic.served:
             continue  # a hook that only cleans up, where nothing shows any traffic
         waits = serving_time(app, pod, settings, hook.longest_known if hook else 0)
-        lag, when = routing_lag(subject), _DELETED
+        lag, when = subject.routing_lag(), _DELETED
         if hook and hook.deregistration and (cache := registry_lag(app, hook.deregistration[0])):
             afterwards = hook.deregistration.then_at_most + own_delay(app, pod, settings)
             if cache.seconds - afterwards > max(lag.seconds - waits, 0):

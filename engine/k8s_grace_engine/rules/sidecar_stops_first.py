@@ -41,11 +41,11 @@ containers:
 import re
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..budget import serving_time
-from ..findings import Finding, Pointer, in_seconds
-from ..receivers import is_exporter
-from ..workload import Container
+from ..model.workload import Container
+from ..planning.assessment import Assessment
+from ..planning.budget import serving_time
+from ..traffic.request_ports import is_exporter
+from .findings import Finding, Pointer, in_seconds
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -24,8 +24,8 @@ spec:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer, callers, scaled_by
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer, callers, scaled_by
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

@@ -35,12 +35,13 @@ containers:
 
 from collections.abc import Iterator
 
-from ..assessment import Assessment
-from ..budget import is_self_draining
-from ..findings import Finding, Pointer
-from ..lags import registry_lag
-from ..registries import registration_of
-from ..runtimes import AGENT, asks_for_agent
+from ..model.annotations import AGENT
+from ..model.runtimes import asks_for_agent
+from ..planning.assessment import Assessment
+from ..planning.budget import is_self_draining
+from ..traffic.lags import registry_lag
+from ..traffic.registries import registration_of
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:

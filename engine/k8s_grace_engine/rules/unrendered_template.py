@@ -28,8 +28,8 @@ metadata:
 
 from collections.abc import Iterable
 
-from ..assessment import Assessment
-from ..findings import Finding, Pointer
+from ..planning.assessment import Assessment
+from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterable[Finding]:

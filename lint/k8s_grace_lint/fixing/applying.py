@@ -7,7 +7,7 @@ from collections.abc import Iterator, Sequence
 from io import BytesIO
 from typing import NamedTuple
 
-from k8s_grace_engine.edits import Edit
+from k8s_grace_engine.planning.edits import Edit
 
 from ..files import decoded, replace_file
 from ..model.source import STDIN, Source

@@ -2,7 +2,7 @@
 
 import sys
 
-from k8s_grace_engine.wording import counted
+from k8s_grace_engine.base.wording import counted
 
 from ..files import MAX_FILE_BYTES
 from ..terminal import say

@@ -4,9 +4,9 @@ import json
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.edits import Edit
-from k8s_grace_engine.fields import Path
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Path
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.planning.edits import Edit
 
 from ..mending import mending_of
 from ..model.origins import by_origin

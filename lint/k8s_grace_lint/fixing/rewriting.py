@@ -6,7 +6,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
 from typing import Any, NamedTuple
 
-from k8s_grace_engine.edits import Edit, anchored
+from k8s_grace_engine.planning.edits import Edit, anchored
 
 from ..parsing.errors import Unreadable
 from ..parsing.manifests import documents_in

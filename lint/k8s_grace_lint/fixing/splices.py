@@ -6,7 +6,7 @@ from collections.abc import Iterable, Iterator
 from itertools import chain
 from typing import NamedTuple
 
-from k8s_grace_engine.edits import Edit
+from k8s_grace_engine.planning.edits import Edit
 
 from .tree import Node
 

@@ -5,7 +5,7 @@ import os
 from collections import Counter
 from collections.abc import Iterator
 
-from k8s_grace_engine.findings import Severity
+from k8s_grace_engine.rules.findings import Severity
 
 from ..model.report import Diagnostic, Report
 from ..model.source import Location

@@ -2,7 +2,7 @@
 
 from typing import TextIO
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 
 from ..model.report import Report
 from .ci import everything, repository_path

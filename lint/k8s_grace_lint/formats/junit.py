@@ -3,7 +3,7 @@
 from typing import TextIO
 from xml.etree.ElementTree import Element, SubElement, indent, tostring
 
-from k8s_grace_engine.wording import printable
+from k8s_grace_engine.base.wording import printable
 
 from ..model.report import Report, title
 from .ci import UNCHECKED, UNREADABLE, everything

@@ -4,8 +4,8 @@ import re
 from collections.abc import Mapping
 from typing import TextIO
 
-from k8s_grace_engine.findings import SEVERITIES
-from k8s_grace_engine.wording import counted, printable
+from k8s_grace_engine.base.wording import counted, printable
+from k8s_grace_engine.rules.findings import SEVERITIES
 
 from ..model.report import Diagnostic, Report, title
 from ..model.source import Location

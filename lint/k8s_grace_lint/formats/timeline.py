@@ -3,11 +3,11 @@
 from collections.abc import Iterator
 from typing import NamedTuple, TextIO
 
-from k8s_grace_engine.assessment import Assessment
-from k8s_grace_engine.budget import serving_time
-from k8s_grace_engine.findings import in_seconds
-from k8s_grace_engine.wording import printable
-from k8s_grace_engine.workload import Container
+from k8s_grace_engine.base.wording import printable
+from k8s_grace_engine.model.workload import Container
+from k8s_grace_engine.planning.assessment import Assessment
+from k8s_grace_engine.planning.budget import serving_time
+from k8s_grace_engine.rules.findings import in_seconds
 
 from ..model.report import title
 from ..model.results import Result

@@ -6,10 +6,10 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Object, Path, dig_text
-from k8s_grace_engine.findings import Finding
+from k8s_grace_engine.base.fields import Object, Path, dig_text
 from k8s_grace_engine.inventory import Inventory, Neighbour, Reference
-from k8s_grace_engine.workload import GRACE, Workload
+from k8s_grace_engine.model.workload import GRACE, Workload
+from k8s_grace_engine.rules.findings import Finding
 
 from .outline import indexes_along
 from .source import Source

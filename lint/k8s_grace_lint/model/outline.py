@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from k8s_grace_engine.fields import Path
+from k8s_grace_engine.base.fields import Path
 
 # Mirrors a value. Each key or item has its index in the text, or (index, outline) if it has parts.
 Outline = Any

@@ -4,9 +4,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.findings import SEVERITIES, Finding, Severity
 from k8s_grace_engine.hooks.hook import Hook
 from k8s_grace_engine.inventory import Reference
+from k8s_grace_engine.rules.findings import SEVERITIES, Finding, Severity
 
 from .objects import LocatedWorkload, Problem, Unchecked
 from .source import Location

@@ -3,8 +3,8 @@
 from collections.abc import Collection
 from typing import NamedTuple
 
-from k8s_grace_engine.assessment import Assessment
-from k8s_grace_engine.findings import Finding
+from k8s_grace_engine.planning.assessment import Assessment
+from k8s_grace_engine.rules.findings import Finding
 
 from .objects import FileFinding, LocatedWorkload, Problem, Unchecked
 

@@ -6,12 +6,12 @@ import sys
 from bisect import bisect
 from collections.abc import Iterable, Iterator
 
-from k8s_grace_engine.fields import dig_list, dig_text, is_placeholder
+from k8s_grace_engine.base.fields import dig_list, dig_text, is_placeholder
+from k8s_grace_engine.base.spelling import closest, shown
 from k8s_grace_engine.inventory import Neighbour, Origin, neighbours_in
-from k8s_grace_engine.kinds import workloads_in
-from k8s_grace_engine.layouts import KINDS, group_of
-from k8s_grace_engine.spelling import closest, shown
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.model.workload import Workload
+from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.reading.known_kinds import KINDS, group_of
 
 from ..files import MAX_FILE_BYTES, decoded, read_bytes
 from ..model.objects import DEPLOYERS, Deployer, Entry, Manifest, Problem

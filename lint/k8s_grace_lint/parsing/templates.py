@@ -5,7 +5,7 @@ from bisect import bisect
 from collections.abc import Iterator
 from itertools import pairwise
 
-from k8s_grace_engine.layouts import KINDS
+from k8s_grace_engine.reading.known_kinds import KINDS
 
 from ..model.objects import DEPLOYERS, SERVING_KIND, Unchecked
 from ..model.source import Source

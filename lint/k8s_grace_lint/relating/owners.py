@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.workload import Owner, Workload
+from k8s_grace_engine.model.workload import Owner, Workload
 
 
 class Ownership(NamedTuple):

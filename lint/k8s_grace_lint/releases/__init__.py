@@ -5,10 +5,10 @@ from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import partial
 
-from k8s_grace_engine.fields import dig, dig_text
+from k8s_grace_engine.base.fields import dig, dig_text
 from k8s_grace_engine.inventory import Named, Neighbour
-from k8s_grace_engine.inventory.nearness import nearest
-from k8s_grace_engine.layouts import group_of
+from k8s_grace_engine.inventory.by_directory import nearest
+from k8s_grace_engine.reading.known_kinds import group_of
 
 from ..model.objects import Deployer, Unchecked
 from ..parsing.manifests import documents_in, read_file

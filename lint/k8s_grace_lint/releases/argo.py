@@ -5,7 +5,7 @@ import re
 from collections.abc import Iterator
 from glob import escape, glob
 
-from k8s_grace_engine.fields import dig, dig_list, dig_text
+from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
 from ..model.objects import Deployer, Unchecked
 from .release import (

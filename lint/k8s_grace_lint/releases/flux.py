@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from k8s_grace_engine.fields import dig, dig_list, dig_text
+from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
 from ..model.objects import Deployer, Unchecked
 from .release import (

@@ -4,7 +4,7 @@ import os
 import re
 from collections.abc import Iterator
 
-from k8s_grace_engine.fields import dig, dig_list, dig_text
+from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
 from ..inputs.discovery import is_helmfile
 from ..model.objects import Unchecked

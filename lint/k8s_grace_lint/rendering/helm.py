@@ -9,7 +9,7 @@ from functools import cache, partial
 from glob import escape, glob
 from tempfile import TemporaryDirectory
 
-from k8s_grace_engine.fields import dig, dig_list, dig_text
+from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 from k8s_grace_engine.rules.unrendered_template import not_rendered
 
 from ..model.objects import (

@@ -4,7 +4,7 @@ import os
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import dig, dig_list, dig_text
+from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
 from ..inputs.directories import KUSTOMIZATION_NAMES
 from ..parsing.manifests import first_value, read_file

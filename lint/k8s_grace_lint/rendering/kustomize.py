@@ -5,8 +5,8 @@ from collections import defaultdict
 from collections.abc import Callable
 from functools import cache, partial
 
-from k8s_grace_engine.fields import Path, dig_text
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Path, dig_text
+from k8s_grace_engine.model.workload import Workload
 
 from ..model.objects import LocatedWorkload, Manifest, ObjectSet, Site
 from ..model.source import Source

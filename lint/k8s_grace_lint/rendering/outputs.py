@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 
-from k8s_grace_engine.fields import dig, dig_text
+from k8s_grace_engine.base.fields import dig, dig_text
 from k8s_grace_engine.inventory import Neighbour, Origin, moved
 
 from ..model.objects import Deployer, Manifest

@@ -5,8 +5,8 @@ from collections.abc import Callable, Collection, Iterator
 from itertools import pairwise
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Path, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Path, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.model.workload import Workload
 
 from ..model.objects import CHECKED_FIELDS, LocatedWorkload, Manifest, Site
 from ..model.outline import indexes_along

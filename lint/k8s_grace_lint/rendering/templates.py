@@ -4,8 +4,8 @@ import re
 from functools import lru_cache
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import Path
-from k8s_grace_engine.workload import Workload
+from k8s_grace_engine.base.fields import Path
+from k8s_grace_engine.model.workload import Workload
 
 from ..model.objects import Site
 from ..model.source import Source

@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from functools import cache
 
 from k8s_grace_engine.checking import sleep_requests
-from k8s_grace_engine.findings import Finding, Pointer, Severity
+from k8s_grace_engine.rules.findings import Finding, Pointer, Severity
 
 from ..model.objects import FileFinding, LocatedWorkload
 from ..model.report import diagnostic_of

@@ -5,9 +5,9 @@ from collections import Counter, defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from k8s_grace_engine.fields import dig
-from k8s_grace_engine.settings import SettingError
-from k8s_grace_engine.wording import counted
+from k8s_grace_engine.base.fields import dig
+from k8s_grace_engine.base.settings import SettingError
+from k8s_grace_engine.base.wording import counted
 
 from ..files import decoded, replace_file
 from ..model.report import IDENTITY, Diagnostic, Identity, Report

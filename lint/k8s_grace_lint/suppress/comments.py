@@ -3,10 +3,10 @@
 import re
 from collections import defaultdict
 
-from k8s_grace_engine.findings import Finding
-from k8s_grace_engine.ignoring import ALL, rule_names
+from k8s_grace_engine.base.spelling import unknown
+from k8s_grace_engine.model.ignoring import ALL, rule_names
 from k8s_grace_engine.rules import RULES
-from k8s_grace_engine.spelling import unknown
+from k8s_grace_engine.rules.findings import Finding
 
 from ..model.objects import Entry
 from ..model.source import Source

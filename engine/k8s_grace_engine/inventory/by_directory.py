@@ -8,7 +8,7 @@ from itertools import takewhile
 from operator import eq
 from typing import Generic, TypeVar
 
-from ..workload import Pod
+from ..model.workload import Pod
 from .records import DisruptionBudget, Named, Service
 
 Steps = tuple[str, ...]  # a file's directories, and its name

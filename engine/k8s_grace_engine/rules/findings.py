@@ -2,10 +2,10 @@
 
 from typing import Literal, NamedTuple
 
-from .assessment import Assessment
-from .fields import Path
-from .inventory import Reference
-from .workload import GRACE
+from ..base.fields import Path
+from ..inventory import Reference
+from ..model.workload import GRACE
+from ..planning.assessment import Assessment
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")

@@ -2,7 +2,7 @@
 
 from typing import NamedTuple
 
-from .fields import (
+from ..base.fields import (
     Fields,
     Object,
     Path,
@@ -14,9 +14,9 @@ from .fields import (
     shape,
     whole,
 )
+from ..base.spelling import shown
+from ..model.workload import Owner, Pod, Rollout, Workload, share_of
 from .pods import OF_CONTROLLERS, OF_PODS, our_annotations, read_pod
-from .spelling import shown
-from .workload import Owner, Pod, Rollout, Workload, share_of
 
 TEMPLATE_SPEC = ("spec", "template", "spec")
 

@@ -2,7 +2,7 @@
 
 import re
 
-from .fields import Object, dig, dig_list, dig_text
+from ..base.fields import Object, dig, dig_list, dig_text
 
 _WINDOWS_IMAGE = r"/windows[/:]|:[^/]*windows[^/]*$"
 # Those of Kubernetes, OpenShift, GKE and AKS. A namespace selector cannot match a prefix.

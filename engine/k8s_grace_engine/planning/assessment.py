@@ -3,6 +3,15 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..base.settings import Settings, for_namespace, for_pod
+from ..hooks.hook import sleep_hook
+from ..inventory import EMPTY, Inventory
+from ..model.platforms import is_platform_namespace
+from ..model.variables import with_config_maps
+from ..model.workload import Container, Pod, Workload
+from ..traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
+from ..traffic.lags import Lag, routing_lag
+from ..traffic.meshes import PlainProxy, plain_proxy
 from .agents.budget import hooked, plan_with_agents
 from .agents.choice import Refusal, choose
 from .budget import (
@@ -14,13 +23,6 @@ from .budget import (
     planned_variables,
     serving_time,
 )
-from .hooks.hook import sleep_hook
-from .inventory import EMPTY, Inventory
-from .platforms import is_platform_namespace
-from .settings import Settings, for_namespace, for_pod
-from .traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
-from .variables import with_config_maps
-from .workload import Container, Pod, Workload
 
 
 class Assessment(NamedTuple):
@@ -43,6 +45,12 @@ class Assessment(NamedTuple):
         """From its Pod's deletion, the app goes on serving for at least this long."""
         hook_seconds = app.hook.min_seconds if app.hook else 0
         return serving_time(app, self.pod, self.settings, hook_seconds)
+
+    def routing_lag(self) -> Lag:
+        return routing_lag(self.workload, self.traffic, self.settings)
+
+    def plain_proxy(self) -> PlainProxy | None:
+        return plain_proxy(self.workload, self.settings, self.inventory)
 
     def may_have_grace(self, seconds: int) -> bool:
         return seconds <= grace_limit(self.pod, self.settings)

@@ -2,11 +2,9 @@
 
 import re
 
-from .settings import PREFIX
+from .annotations import IGNORE
 from .workload import Workload
 
-# For one container: k8s-grace/ignore.NAME
-IGNORE = PREFIX + "ignore"
 ALL = "all"
 
 

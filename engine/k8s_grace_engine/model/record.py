@@ -5,10 +5,10 @@ from typing import NamedTuple
 
 import orjson
 
-from k8s_grace_engine.annotations import STATUS
-from k8s_grace_engine.fields import dig, dig_list, dig_texts, whole
-from k8s_grace_engine.hooks.hook import sleep_hook
-from k8s_grace_engine.workload import Pod
+from ..base.fields import dig, dig_list, dig_texts, whole
+from ..hooks.hook import sleep_hook
+from .annotations import STATUS
+from .workload import Pod
 
 # Version 2 adds `agents`. A Pod with none still gets version 1, which the first release can read.
 _VERSIONS = (1, 2)

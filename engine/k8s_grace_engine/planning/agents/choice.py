@@ -3,14 +3,15 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from ..budget import SELF_DRAINING, grace_limit, is_self_draining
-from ..fields import Path, is_placeholder
-from ..hooks.agent import MOUNT
-from ..runtimes import AGENT, ARCHITECTURES, INIT_CONTAINER, NONE, RUNTIMES, VOLUME, is_agent_key
-from ..settings import Settings
-from ..spelling import unknown
-from ..traffic import Traffic
-from ..workload import Container, Pod
+from ...base.fields import Path, is_placeholder
+from ...base.settings import Settings
+from ...base.spelling import unknown
+from ...hooks.agent import MOUNT
+from ...model.annotations import AGENT, SELF_DRAINING
+from ...model.runtimes import ARCHITECTURES, INIT_CONTAINER, NONE, RUNTIMES, VOLUME, is_agent_key
+from ...model.workload import Container, Pod
+from ...traffic import Traffic
+from ..budget import grace_limit, is_self_draining
 
 UNKNOWN_RUNTIME, UNKNOWN_CONTAINER = "unknown-runtime", "unknown-container"
 

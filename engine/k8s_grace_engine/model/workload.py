@@ -4,9 +4,9 @@ import re
 from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
-from .fields import Fault, Path
-from .hooks.hook import Hook
-from .servers import UNRECOGNISED, Shutdown
+from ..base.fields import Fault, Path
+from ..hooks.hook import Hook
+from ..servers import UNRECOGNISED, Shutdown
 
 DEFAULT_GRACE = 30
 GRACE = "terminationGracePeriodSeconds"

@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterator, Mapping
 from functools import lru_cache
 
-from .hooks.effect import UNKNOWN
-from .servers import is_setting, read_shutdown
-from .settings import OWN_DELAY, OWN_DRAIN, duration
-from .spelling import shown
+from ..base.settings import OWN_DELAY, OWN_DRAIN, duration
+from ..base.spelling import shown
+from ..hooks.effect import UNKNOWN
+from ..servers import is_setting, read_shutdown
 from .workload import Container, Pod
 
 _WITH_VALUE = re.compile(

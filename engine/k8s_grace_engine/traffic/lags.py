@@ -3,11 +3,12 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from .assessment import Assessment
-from .inventory import AWS, GKE, Reference, Service
-from .ports import is_grpc_port, is_side_port
+from ..base.settings import Settings
+from ..inventory import AWS, GKE, Reference, Service
+from ..model.ports import is_grpc_port, is_side_port
+from ..model.workload import Container, Workload
+from . import Traffic
 from .registries import registration_of
-from .workload import Container
 
 
 class Lag(NamedTuple):
@@ -26,21 +27,21 @@ _GRPC_DNS = 30  # gRPC resolves a name at most this often, and CoreDNS commonly 
 _AWS_SPREAD = 5  # for a failed health check to reach every node of the load balancer
 
 
-def routing_lag(subject: Assessment) -> Lag:
-    least = subject.settings.min_delay
+def routing_lag(workload: Workload, traffic: Traffic, settings: Settings) -> Lag:
+    least = settings.min_delay
     lags = [Lag(least, f"proxies may send it requests for {least} s (min-delay)")]
-    for service in subject.traffic.services:
-        lags += _lags_of(service, subject)
+    for service in traffic.services:
+        lags += _lags_of(service, workload, traffic)
     lags += [
         _BALANCERS[balancer]
-        for gate in subject.pod.readiness_gates
+        for gate in workload.pod.readiness_gates
         for prefix, balancer in _GATES.items()
         if gate.startswith(prefix)
     ]
     return max(lags, key=lambda lag: lag.seconds)
 
 
-def _lags_of(service: Service, subject: Assessment) -> Iterator[Lag]:
+def _lags_of(service: Service, workload: Workload, traffic: Traffic) -> Iterator[Lag]:
     if service.balancer:
         seconds, reason, _ = _BALANCERS[service.balancer]
         kind, name, _ = service.references[0]
@@ -53,18 +54,18 @@ def _lags_of(service: Service, subject: Assessment) -> Iterator[Lag]:
         )
         yield Lag(seconds, reason, service.references[-1:])
     # What comes by a route follows EndpointSlices, and not DNS.
-    if service.headless and not service.route and _has_grpc_callers(service, subject):
+    if service.headless and not service.route and _has_grpc_callers(service, workload, traffic):
         reason = f"gRPC callers of the headless Service {service.name} follow DNS, about 30 s late"
         yield Lag(_GRPC_DNS, reason, service.references)
 
 
-def _has_grpc_callers(service: Service, subject: Assessment) -> bool:
+def _has_grpc_callers(service: Service, workload: Workload, traffic: Traffic) -> bool:
     # A StatefulSet must have a headless Service; callers are then given the other.
-    governs = subject.workload.family == "stateful"
-    if governs and not all(other.headless for other in subject.traffic.services):
+    governs = workload.family == "stateful"
+    if governs and not all(other.headless for other in traffic.services):
         return False
     targets: set[object] = set()
-    for app in subject.traffic.apps:
+    for app in traffic.apps:
         targets.add(app.probed_port if app.probe == "grpc" else None)
         for port in app.ports:
             targets.update(port if is_grpc_port(*port) else ())

@@ -3,18 +3,15 @@
 from collections.abc import Collection, Iterator, Mapping
 from itertools import islice
 
-from .agents.choice import UNKNOWN_CONTAINER, mistakes
-from .assessment import Assessment
-from .budget import SELF_DRAINING
-from .fields import Fault, is_placeholder
-from .ignoring import ALL, IGNORE, rule_names
-from .pods import MIRROR
-from .runtimes import AGENT, is_agent_key
-from .settings import ANNOTATED, PREFIX, SPELLINGS
-from .spelling import shown, unknown
-from .traffic import INJECT
+from ..base.fields import Fault, is_placeholder
+from ..base.settings import ANNOTATED, PREFIX, SPELLINGS
+from ..base.spelling import shown, unknown
+from ..model.annotations import AGENT, IGNORE, INJECT, MIRROR, SELF_DRAINING, STATUS
+from ..model.ignoring import ALL, rule_names
+from ..model.runtimes import is_agent_key
+from ..planning.agents.choice import UNKNOWN_CONTAINER, mistakes
+from ..planning.assessment import Assessment
 
-STATUS = PREFIX + "status"
 _DURATIONS = {PREFIX + name for name in ANNOTATED}
 _OF_PODS = {*_DURATIONS, INJECT, SELF_DRAINING, AGENT}
 _KNOWN = {*_OF_PODS, IGNORE, STATUS}

@@ -5,9 +5,9 @@ from functools import lru_cache
 from itertools import dropwhile, pairwise
 from typing import Literal
 
-from .hooks.argv import SHELLS, WRAPPERS
-from .ports import is_side_port, words_in
-from .workload import Container
+from ..hooks.argv import SHELLS, WRAPPERS
+from ..model.ports import is_side_port, words_in
+from ..model.workload import Container
 
 # "server": it declares no port, and yet it listens for callers. "": nothing shows.
 Duty = Literal["", "server", "worker", "controller", "idle", "load", "exporter", "agent", "helper"]

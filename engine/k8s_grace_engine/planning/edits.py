@@ -3,10 +3,10 @@
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from ..base.fields import Object, Path, dig, dig_list, dig_text
+from ..hooks.agent import agent_command
+from ..model.workload import Pod
 from .budget import Budget
-from .fields import Object, Path, dig, dig_list, dig_text
-from .hooks.agent import agent_command
-from .workload import Pod
 
 
 class Edit(NamedTuple):

@@ -4,21 +4,20 @@ from collections.abc import Collection, Mapping
 from math import ceil
 from typing import NamedTuple
 
-from .fields import Path
-from .hooks.hook import AgentCall
-from .settings import (
+from ..base.fields import Path
+from ..base.settings import (
     OWN_DELAY,
     OWN_DRAIN,
     PLANNED_DELAY,
     PLANNED_DRAIN,
-    PREFIX,
     Settings,
     from_variables,
 )
-from .traffic import QUEUE_WORKER, Traffic
-from .workload import Container, Pod
+from ..hooks.hook import AgentCall
+from ..model.annotations import SELF_DRAINING
+from ..model.workload import Container, Pod
+from ..traffic import QUEUE_WORKER, Traffic
 
-SELF_DRAINING = PREFIX + "self-draining"
 BUILT_IN = Settings()  # Drain's defaults are ours
 LARGEST_GRACE = 2**63 - 1
 

@@ -3,13 +3,13 @@
 from collections.abc import Iterable, Mapping
 from math import ceil
 
+from ...base.fields import Path
+from ...base.settings import OWN_DRAIN, Settings, from_variables
+from ...hooks.agent import agent_hook
+from ...hooks.hook import AgentCall
+from ...model.workload import Pod
+from ...traffic import Traffic
 from ..budget import LARGEST_GRACE, Agent, Budget, grace_limit, plan
-from ..fields import Path
-from ..hooks.agent import agent_hook
-from ..hooks.hook import AgentCall
-from ..settings import OWN_DRAIN, Settings, from_variables
-from ..traffic import Traffic
-from ..workload import Pod
 
 
 def plan_with_agents(

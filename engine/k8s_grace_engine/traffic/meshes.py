@@ -5,8 +5,9 @@ from collections.abc import Mapping
 from math import ceil, inf
 from typing import NamedTuple
 
-from .assessment import Assessment
-from .inventory import Reference
+from ..base.settings import Settings
+from ..inventory import Inventory, Reference
+from ..model.workload import Workload
 
 _ISTIO_NATIVE = "sidecar.istio.io/nativeSidecar"
 _ISTIO_CONFIG = "proxy.istio.io/config"
@@ -32,13 +33,13 @@ class PlainProxy(NamedTuple):
         return f"annotate the Pod template {' or '.join(choices)}"
 
 
-def plain_proxy(subject: Assessment) -> PlainProxy | None:
+def plain_proxy(workload: Workload, settings: Settings, inventory: Inventory) -> PlainProxy | None:
     """Only on evidence: current releases inject a native sidecar, which outlives the app."""
-    pod, namespace = subject.pod, subject.inventory.namespace_of(subject.workload)
+    pod, namespace = workload.pod, inventory.namespace_of(workload)
     # The webhook is called again once the proxy is there, and gives it a sleep.
     if not (pod.mesh or namespace) or pod.injected:
         return None
-    around, version = namespace.data if namespace else {}, subject.settings.kube_version
+    around, version = namespace.data if namespace else {}, settings.kube_version
     proxy = _istio(pod.mesh, around, version) or _linkerd({**around, **pod.mesh}, version)
     if not proxy or any(item.name == proxy.name for item in (*pod.containers, *pod.sidecars)):
         return None

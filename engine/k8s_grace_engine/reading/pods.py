@@ -2,7 +2,7 @@
 
 import re
 
-from .fields import (
+from ..base.fields import (
     Fields,
     Object,
     Path,
@@ -14,20 +14,20 @@ from .fields import (
     shape,
     whole,
 )
-from .hooks.agent import MOUNT
-from .hooks.effect import UNKNOWN, Environment
-from .hooks.handler import read_hook
-from .hooks.hook import Hook
-from .platforms import is_windows, required_label
-from .ports import scraped_port
-from .runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
-from .servers import read_shutdown
-from .settings import PREFIX
-from .spelling import shown
-from .variables import telling
-from .workload import DEFAULT_GRACE, GRACE, Container, Pod, Port
+from ..base.settings import PREFIX
+from ..base.spelling import shown
+from ..hooks.agent import MOUNT
+from ..hooks.effect import UNKNOWN, Environment
+from ..hooks.handler import read_hook
+from ..hooks.hook import Hook
+from ..model.annotations import MIRROR
+from ..model.platforms import is_windows, required_label
+from ..model.ports import scraped_port
+from ..model.runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
+from ..model.variables import telling
+from ..model.workload import DEFAULT_GRACE, GRACE, Container, Pod, Port
+from ..servers import read_shutdown
 
-MIRROR = "kubernetes.io/config.mirror"
 # Hooks reach us from anyone who can make a Pod, so the work of reading its scripts is bounded:
 # these steps for each in turn, and none for any after them.
 _STEPS = (20_000, 10_000, *[1_500] * 14)

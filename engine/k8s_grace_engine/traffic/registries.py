@@ -3,7 +3,7 @@
 import re
 from typing import NamedTuple
 
-from .workload import Container
+from ..model.workload import Container
 
 # A property may be a flag, a variable or nested JSON, so all are read with no punctuation.
 _CLIENTS = {

@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
+from ...base.fields import Object, Path, dig, dig_list, dig_text
+from ...base.settings import PLANNED_DELAY, PLANNED_DRAIN
+from ...hooks.agent import MOUNT
+from ...model.runtimes import INIT_CONTAINER, RUNTIMES, VOLUME, Runtime
 from ..budget import Agent
 from ..edits import Edit, appending, setting_variables
-from ..fields import Object, Path, dig, dig_list, dig_text
-from ..hooks.agent import MOUNT
-from ..runtimes import INIT_CONTAINER, RUNTIMES, VOLUME, Runtime
-from ..settings import PLANNED_DELAY, PLANNED_DRAIN
 
 _MOUNT = {"name": VOLUME, "mountPath": MOUNT}
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.

@@ -3,19 +3,18 @@
 from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
-from .duties import Duty, admits, duty_of
-from .fields import Path
-from .inventory import EMPTY, Inventory, Service
-from .platforms import is_platform_namespace
-from .pods import MIRROR
-from .ports import is_side_port
-from .receivers import Receivers, has_front_door, receivers_of
+from ..base.fields import Path
+from ..base.settings import PREFIX, Settings
+from ..inventory import EMPTY, Inventory, Service
+from ..model.annotations import INJECT, MIRROR
+from ..model.platforms import is_platform_namespace
+from ..model.ports import is_side_port
+from ..model.runtimes import asks_for_agent
+from ..model.workload import Container, Workload
+from .purposes import Duty, admits, duty_of
 from .registries import registration_of
-from .runtimes import asks_for_agent
-from .settings import PREFIX, Settings
-from .workload import Container, Workload
+from .request_ports import Receivers, has_front_door, receivers_of
 
-INJECT = PREFIX + "inject"
 QUEUE_WORKER = "queue-worker"
 _NO_TRAFFIC = "no-traffic"
 _FETCHING_NAMES = ("consumer", "consumers", "worker", "workers")

@@ -4,11 +4,11 @@ import re
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .duties import Duty, admits, elects_a_leader, ports_for_probes
-from .fields import Path
-from .inventory import Service
-from .ports import is_side_port
-from .workload import Container, Port, Workload
+from ..base.fields import Path
+from ..inventory import Service
+from ..model.ports import is_side_port
+from ..model.workload import Container, Port, Workload
+from .purposes import Duty, admits, elects_a_leader, ports_for_probes
 
 _FRONT_DOORS = (80, 443)
 _ADMISSION_PORT = 9443  # controller-runtime's

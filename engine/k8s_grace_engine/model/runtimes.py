@@ -3,10 +3,9 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from .hooks.agent import MOUNT
-from .settings import PREFIX
+from ..hooks.agent import MOUNT
+from .annotations import AGENT
 
-AGENT = PREFIX + "agent"
 NONE = "none"
 VOLUME = "k8s-grace"
 INIT_CONTAINER = "k8s-grace-agents"

@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 
-from .fields import Fields, Object, Path, dig, dig_list, dig_text
-from .layouts import (
+from ..base.fields import Fields, Object, Path, dig, dig_list, dig_text
+from ..model.workload import GRACE, Workload
+from .known_kinds import (
     BUILT_IN_GROUPS,
     KINDS,
     TEMPLATE_SPEC,
@@ -14,7 +15,6 @@ from .layouts import (
     plain_workload,
 )
 from .pods import OF_CONTROLLERS, read_pod
-from .workload import GRACE, Workload
 
 # Their objects describe or match Pod specs, and run none.
 _NO_PODS = re.compile(r"(^|\.)(k8s\.io|kyverno\.io|gatekeeper\.sh|crossplane\.io|fluxcd\.io)$")

@@ -1,0 +1,1 @@
+"""What a workload, a Pod and a container are, as far as stopping them goes."""

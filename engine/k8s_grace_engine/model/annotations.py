@@ -1,0 +1,10 @@
+"""The names of the annotations that are read on a Pod, other than those that hold a setting."""
+
+from ..base.settings import PREFIX
+
+AGENT = PREFIX + "agent"  # for one container: k8s-grace/agent.NAME
+IGNORE = PREFIX + "ignore"  # for one container: k8s-grace/ignore.NAME
+INJECT = PREFIX + "inject"
+SELF_DRAINING = PREFIX + "self-draining"
+STATUS = PREFIX + "status"
+MIRROR = "kubernetes.io/config.mirror"

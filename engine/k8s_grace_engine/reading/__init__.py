@@ -1,0 +1,1 @@
+"""From a Kubernetes object to the model."""
