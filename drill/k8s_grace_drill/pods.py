@@ -47,8 +47,8 @@ def read_setup(pod: Object) -> Setup:
     subject = assess(workload, Settings())
     spec, apps = subject.pod, subject.traffic.apps
     # The first app container to stop takes its port with it.
-    app = min(apps, key=subject.certain_wait)
-    wait, hook = subject.certain_wait(app), app.hook
+    app = min(apps, key=subject.minimum_wait)
+    wait, hook = subject.minimum_wait(app), app.hook
     registration = registration_of(app) if hook is None or hook.only_sleeps else None
     problem = hook.problem if hook else ""
     if hook and hook.stops_before_waiting:

@@ -35,7 +35,7 @@ def safety_as_it_is(subject: Assessment) -> Safety:
     short = [
         app.hook
         for app in apps
-        if serves and subject.certain_wait(app) < subject.settings.min_delay
+        if serves and subject.minimum_wait(app) < subject.settings.min_delay
     ]
     if findings or any(hook is None or hook.min_seconds == hook.max_seconds for hook in short):
         return Safety("not-safe", findings)

@@ -65,7 +65,7 @@ def protection_of(workload: Workload, terms: Terms, inventory: Inventory) -> Pro
         return None
     faults = _faults(now)
     names = frozenset(fault.name for fault, _ in faults)
-    wait = min(now.certain_wait(app) for app in now.traffic.apps)
+    wait = min(now.minimum_wait(app) for app in now.traffic.apps)
     choice = _CHOICES.get(why_left_alone(now))
     exclusion = Reason(*choice) if choice else terms.exclusion
     stale = "" if exclusion else _stale_wait(now, terms)
@@ -119,7 +119,7 @@ def _faults(subject: Assessment) -> list[tuple[Reason, str | None]]:
         message = f"how long its own hook waits cannot be read: begin it with sleep {delay}"
         faults.append((Reason("wait-unknown", message), None))
     elif safety.reason == "not-safe" and not safety.findings:
-        app = min(subject.traffic.apps, key=subject.certain_wait)
+        app = min(subject.traffic.apps, key=subject.minimum_wait)
         message = (
             f"{_waits(subject, app)}: wait at least {max(delay, subject.settings.min_delay)} s"
         )
@@ -137,7 +137,7 @@ def _short_drains(subject: Assessment) -> Iterator[Finding]:
 def _worded(subject: Assessment, finding: Finding) -> Reason:
     app = next(app for app in subject.traffic.apps if app.name == finding.container)
     lag, settings = subject.routing_lag(), subject.settings
-    if finding.rule == _SHORT_HOOK and app.hook and subject.certain_wait(app) < lag.seconds:
+    if finding.rule == _SHORT_HOOK and app.hook and subject.minimum_wait(app) < lag.seconds:
         but = f", but {lag.reason}" if lag.seconds > settings.min_delay else ""
         advice = finding.help
         if app.name in _given(subject):
@@ -159,7 +159,7 @@ def reason_for(subject: Assessment, finding: Finding) -> Reason:
 
 def _waits(subject: Assessment, app: Container) -> str:
     who = "its own hook" if app.hook and app.name not in _given(subject) else "it"
-    return f"{who} waits {in_seconds(subject.certain_wait(app))}"
+    return f"{who} waits {in_seconds(subject.minimum_wait(app))}"
 
 
 def _given(subject: Assessment) -> set[str]:

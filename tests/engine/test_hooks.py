@@ -181,7 +181,7 @@ def test_a_script_is_read_as_an_interval(shell, script, wanted):
 
 
 @pytest.mark.parametrize(("script", "least"), OPAQUE.items())
-def test_what_cannot_be_read_is_opaque_and_keeps_only_its_certain_wait(script, least):
+def test_what_cannot_be_read_is_opaque_and_keeps_only_its_minimum_wait(script, least):
     assert interval(command("sh", "-c", script))[:2] == ("opaque", least)
 
 

@@ -118,8 +118,8 @@ class Inventory:
         if len(found) > 1:
             nearest: dict[str, int] = {}
             for item in found:
-                nearest[item.name] = max(nearest.get(item.name, 0), self._nearness(item))
-            found = _once_each(x for x in found if self._nearness(x) == nearest[x.name])
+                nearest[item.name] = max(nearest.get(item.name, 0), self._shared_directories(item))
+            found = _once_each(x for x in found if self._shared_directories(x) == nearest[x.name])
         return found
 
     def lists_services(self, workload: Workload, reach: int | None = 2) -> bool:
@@ -146,8 +146,10 @@ class Inventory:
             for budget in ring
         ]
         # Its own file is no nearer than its directory: a second budget there applies as well.
-        nearest = min(max(map(self._nearness, found), default=0), len(steps_of(self._file)) - 1)
-        return _once_each(budget for budget in found if self._nearness(budget) >= nearest)
+        nearest = min(
+            max(map(self._shared_directories, found), default=0), len(steps_of(self._file)) - 1
+        )
+        return _once_each(budget for budget in found if self._shared_directories(budget) >= nearest)
 
     def autoscaler(self, workload: Workload) -> Named | None:
         key = workload.namespace or "default", AUTOSCALER_OF + workload.kind, workload.name
@@ -217,7 +219,7 @@ class Inventory:
             self._directories[key] = {file[:depth] for file in files for depth in range(len(file))}
         return self._directories[key]
 
-    def _nearness(self, item: Service | DisruptionBudget) -> int:
+    def _shared_directories(self, item: Service | DisruptionBudget) -> int:
         return shared_steps(self._file, item.origin.file)
 
 

@@ -41,7 +41,7 @@ class Assessment(NamedTuple):
     def needed_grace(self, container: Container, hook_seconds: float) -> int:
         return needed_grace(container, self.pod, self.traffic, self.settings, hook_seconds)
 
-    def certain_wait(self, app: Container) -> float:
+    def minimum_wait(self, app: Container) -> float:
         """From its Pod's deletion, the app goes on serving for at least this long."""
         hook_seconds = app.hook.min_seconds if app.hook else 0
         return serving_time(app, self.pod, self.settings, hook_seconds)

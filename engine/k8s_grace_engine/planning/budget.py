@@ -120,7 +120,7 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
         return Budget((), None, ())
     limit = grace_limit(pod, settings)
     needs, left_out, hookless = [pod.grace], [], []
-    certain = possible = 0  # over the apps: the longest certain wait, and the longest known one
+    certain = possible = 0  # over the apps: the longest minimum wait, and the longest known one
     for container in pod.containers:
         hook, is_app = container.hook, container.path in traffic.app_paths
         if hook is None and not (is_app and waits_by_itself(container, pod, settings)):

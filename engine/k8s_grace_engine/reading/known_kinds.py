@@ -1,4 +1,4 @@
-"""The kinds whose layout we know."""
+"""The kinds of workload in which we know where the Pod template and the strategy are."""
 
 from typing import NamedTuple
 

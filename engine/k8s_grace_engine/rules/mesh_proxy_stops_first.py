@@ -44,7 +44,7 @@ from .findings import Finding, Pointer, in_seconds
 def check(subject: Assessment) -> Iterator[Finding]:
     if not (proxy := subject.plain_proxy()):
         return
-    waits = {subject.certain_wait(app): app for app in subject.traffic.apps}
+    waits = {subject.minimum_wait(app): app for app in subject.traffic.apps}
     if (serves := max(waits)) > proxy.lasts:
         app = waits[serves]
         when = f"after {in_seconds(proxy.lasts)}" if proxy.lasts else "at once"

@@ -53,7 +53,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         yield from _behind_a_proxy(subject)
     if not subject.traffic.companions:
         return
-    serves, app = max((subject.certain_wait(app), app.name) for app in subject.traffic.apps)
+    serves, app = max((subject.minimum_wait(app), app.name) for app in subject.traffic.apps)
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
     for companion in subject.traffic.companions:
         hook = companion.hook
@@ -85,7 +85,7 @@ def _behind_a_proxy(subject: Assessment) -> Iterator[Finding]:
     pod, settings, traffic = subject.pod, subject.settings, subject.traffic
     targets = {port.target for service in traffic.services for port in service.ports}
     proxies = [
-        (subject.certain_wait(app), app.name)
+        (subject.minimum_wait(app), app.name)
         for app in traffic.apps
         if app.shutdown.role == "proxy"
         if not (targets and app.ports) or any(targets.intersection(port) for port in app.ports)

@@ -4,16 +4,16 @@ from collections.abc import Mapping, Set
 from typing import Literal, NamedTuple
 
 from ..base.fields import Path
-from ..base.settings import PREFIX, Settings
+from ..base.settings import Settings
 from ..inventory import EMPTY, Inventory, Service
 from ..model.annotations import INJECT, MIRROR
 from ..model.platforms import is_platform_namespace
 from ..model.ports import is_side_port
 from ..model.runtimes import asks_for_agent
 from ..model.workload import Container, Workload
-from .purposes import Duty, admits, duty_of
+from .purposes import Purpose, admits, purpose_of
 from .registries import registration_of
-from .request_ports import Receivers, has_front_door, receivers_of
+from .request_ports import Requests, has_front_door, requests_to
 
 QUEUE_WORKER = "queue-worker"
 _NO_TRAFFIC = "no-traffic"
@@ -52,16 +52,18 @@ def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> 
     # A Pod of nothing but proxies is a gateway: there the proxy is the app.
     own = [item for item in containers if item.name not in settings.proxies] or list(containers)
     insists = injection_choice(workload) == "true" or asks_for_agent(workload.pod.annotations)
-    duties = {item.path: duty_of(item) for item in own}
+    purposes = {item.path: purpose_of(item) for item in own}
     if insists:
-        duties = {path: "" if duty == "worker" else duty for path, duty in duties.items()}
-    workers = [item for item in own if duties[item.path] == "worker"]
-    others = [item for item in own if duties[item.path] != "worker"]
-    receivers = senders, takers = receivers_of(workload, others, duties, services)
+        purposes = {
+            path: "" if purpose == "worker" else purpose for path, purpose in purposes.items()
+        }
+    workers = [item for item in own if purposes[item.path] == "worker"]
+    others = [item for item in own if purposes[item.path] != "worker"]
+    requests = senders, takers = requests_to(workload, others, purposes, services)
 
     reason = _never_serves(workload)
     if not (reason or insists or senders):
-        reason = _why_uncalled(workload, own, duties, receivers, inventory, bool(services))
+        reason = _why_uncalled(workload, own, purposes, requests, inventory, bool(services))
     if workers and (reason == _NO_TRAFFIC or not (reason or others)):
         reason = QUEUE_WORKER
     apps = workers if reason == QUEUE_WORKER else others or workers
@@ -102,19 +104,19 @@ def _never_serves(workload: Workload) -> str:
 def _why_uncalled(
     workload: Workload,
     own: list[Container],
-    duties: Mapping[Path, Duty],
-    receivers: Receivers,
+    purposes: Mapping[Path, Purpose],
+    requests: Requests,
     inventory: Inventory,
     selected: bool,
 ) -> str:
     """For a Pod to which no Service sends requests: "no-traffic" if nothing else does either."""
-    found = set(duties.values())
-    working = [item for item in own if duties[item.path] != "worker"]
+    found = set(purposes.values())
+    working = [item for item in own if purposes[item.path] != "worker"]
     if any(registration_of(item) or (not item.ports and admits(item)) for item in working):
         return ""
     # No controller replaces it, and no Service in the set leads to it. The webhook sees no set.
     stray = workload.kind == "Pod" and not workload.owner and inventory is not EMPTY
-    if receivers.takers:
+    if requests.takers:
         if stray:
             return _NO_TRAFFIC if inventory.lists_services(workload, reach=None) else ""
         # Its port is a framework's habit: the name alone would not do, but no Service wants it.
@@ -126,15 +128,15 @@ def _why_uncalled(
         return _NO_TRAFFIC if is_node_agent and not has_front_door(own) else ""
 
     # What declares ports has shown that none is for requests. That leaves the rest.
-    unknown = [item for item in own if not item.ports and _may_serve(duties[item.path])]
+    unknown = [item for item in own if not item.ports and _may_serve(purposes[item.path])]
     if not unknown or workload.family == "daemon":
         return _NO_TRAFFIC
     if workload.family == "stateful" and not selected and not any(item.ports for item in own):
         return _NO_TRAFFIC
-    if any(duties[item.path] == "server" for item in unknown):
+    if any(purposes[item.path] == "server" for item in unknown):
         return ""
     # By custom the first container is the main one, and the others are there for it.
-    if duties[own[0].path] in ("worker", "load") or "controller" in found:
+    if purposes[own[0].path] in ("worker", "load") or "controller" in found:
         return _NO_TRAFFIC
     if is_platform_namespace(workload.namespace):  # an add-on that serves would have a Service
         return _NO_TRAFFIC
@@ -142,6 +144,6 @@ def _why_uncalled(
     return _NO_TRAFFIC if stray or is_template or inventory.lists_services(workload) else ""
 
 
-def _may_serve(duty: Duty) -> bool:
+def _may_serve(purpose: Purpose) -> bool:
     """ "Agent" names a node's helper, and also many an app."""
-    return duty in ("", "server", "agent")
+    return purpose in ("", "server", "agent")

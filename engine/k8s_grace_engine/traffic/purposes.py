@@ -10,7 +10,9 @@ from ..model.ports import is_side_port, words_in
 from ..model.workload import Container
 
 # "server": it declares no port, and yet it listens for callers. "": nothing shows.
-Duty = Literal["", "server", "worker", "controller", "idle", "load", "exporter", "agent", "helper"]
+Purpose = Literal[
+    "", "server", "worker", "controller", "idle", "load", "exporter", "agent", "helper"
+]
 
 _LONGEST_LINE = 4096
 _WRAPPERS = {*SHELLS, *WRAPPERS, "exec", "while", "until", "do", "then", "if"}
@@ -57,22 +59,22 @@ _AGENT_WORDS = {
 Command = list[str]  # from its program on, each word without its directory
 
 
-def duty_of(container: Container) -> Duty:
+def purpose_of(container: Container) -> Purpose:
     if container.shutdown.is_queue_worker:
         return "worker"
     commands = _commands(container)
-    if duty := _by_commands(container, commands):
-        return duty
+    if purpose := _by_commands(container, commands):
+        return purpose
     if elects_a_leader(container) or "WATCH_NAMESPACE" in container.env:
         return "controller"
     image = container.image_name
     if image in _IDLE_IMAGES and not commands:
         return "idle"
-    duty = _by_name(container.name[:64], image)
+    purpose = _by_name(container.name[:64], image)
     # A name is the weakest sign, and many an app is called a controller or an agent.
-    if duty in ("", "controller", "agent") and not container.ports:
-        return "server" if _listens(container, commands) else duty
-    return duty
+    if purpose in ("", "controller", "agent") and not container.ports:
+        return "server" if _listens(container, commands) else purpose
+    return purpose
 
 
 def _commands(container: Container) -> list[Command]:
@@ -101,7 +103,7 @@ def _leads_up(word: str) -> bool:
     return word in _WRAPPERS or word[:1] in ("", "-") or "=" in word
 
 
-def _by_commands(container: Container, commands: list[Command]) -> Duty:
+def _by_commands(container: Container, commands: list[Command]) -> Purpose:
     working = [command for command in commands if command[0] not in _IDLE_PROGRAMS]
     if not working:
         return "idle" if commands else ""
@@ -116,7 +118,7 @@ def _by_commands(container: Container, commands: list[Command]) -> Duty:
 
 
 @lru_cache(maxsize=1024)
-def _by_name(*names: str) -> Duty:
+def _by_name(*names: str) -> Purpose:
     joined = ["".join(words_in(name)) for name in names]
     if any(sign in name for name in joined for sign in _LOAD_NAMES) or names[-1] in _CALLERS:
         return "load"

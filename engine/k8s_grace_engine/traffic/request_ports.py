@@ -8,7 +8,7 @@ from ..base.fields import Path
 from ..inventory import Service
 from ..model.ports import is_side_port
 from ..model.workload import Container, Port, Workload
-from .purposes import Duty, admits, elects_a_leader, ports_for_probes
+from .purposes import Purpose, admits, elects_a_leader, ports_for_probes
 
 _FRONT_DOORS = (80, 443)
 _ADMISSION_PORT = 9443  # controller-runtime's
@@ -23,7 +23,7 @@ _RAY_PORTS = (
 )  # its own cluster's, and people's
 
 
-class Receivers(NamedTuple):
+class Requests(NamedTuple):
     senders: list[Service]
     takers: set[Path]  # the containers that get requests
 
@@ -33,9 +33,12 @@ def is_exporter(container: Container) -> bool:
     return re.search(r"\b(exporter|metrics)$", container.name) is not None
 
 
-def receivers_of(
-    workload: Workload, own: list[Container], duties: Mapping[Path, Duty], services: list[Service]
-) -> Receivers:
+def requests_to(
+    workload: Workload,
+    own: list[Container],
+    purposes: Mapping[Path, Purpose],
+    services: list[Service],
+) -> Requests:
     """`own` are the containers that may take requests."""
     declared: dict[object, tuple[Container, Port]] = {}
     for container in workload.pod.containers if services else ():
@@ -59,24 +62,24 @@ def receivers_of(
     takers, senders = set(), []
     paths = {container.path for container in own}
     for container in workload.pod.containers:
-        if container.ports and duties.get(container.path) != "worker":
-            for by in _request_ports(workload, container, duties, sent, len(own) > 1):
+        if container.ports and purposes.get(container.path) != "worker":
+            for by in _request_ports(workload, container, purposes, sent, len(own) > 1):
                 senders += by
                 takers |= {container.path} & paths
     listeners = _likely_listeners(own, undeclared) if own and undeclared else {}
     for number, container in listeners.items():
         by = undeclared[number]
-        if not _is_watched(workload, container, Port("", number), duties, by):
+        if not _is_watched(workload, container, Port("", number), purposes, by):
             senders += by
             takers.add(container.path)
     sending = set(map(id, senders))
-    return Receivers([service for service in services if id(service) in sending], takers)
+    return Requests([service for service in services if id(service) in sending], takers)
 
 
 def _request_ports(
     workload: Workload,
     container: Container,
-    duties: Mapping[Path, Duty],
+    purposes: Mapping[Path, Purpose],
     sent: Mapping[tuple[Path, Port], list[Service]],
     has_neighbours: bool,
 ) -> list[list[Service]]:
@@ -89,7 +92,7 @@ def _request_ports(
             continue
         if not by and not port.name and (by == [] or (has_neighbours and is_exporter(container))):
             continue
-        if count > 16 or not _is_watched(workload, container, port, duties, by):
+        if count > 16 or not _is_watched(workload, container, port, purposes, by):
             found.append(by or [])
     return found
 
@@ -98,34 +101,34 @@ def _is_watched(
     workload: Workload,
     container: Container,
     port: Port,
-    duties: Mapping[Path, Duty],
+    purposes: Mapping[Path, Purpose],
     senders: list[Service] | None,
 ) -> bool:
     """Whether a port whose name does not say so is only scraped or probed.
 
     `senders` is None if no Service leads to it, and empty if all that do call it metrics.
     """
-    duty = duties.get(container.path, "")
+    purpose = purposes.get(container.path, "")
     if senders and any(service.route or service.balancer for service in senders):
         return False
     if "webhook" in port.name or "admission" in port.name:
         return False
     for_metrics = senders is not None and all(map(_is_for_metrics, senders))
-    if duty == "helper":  # such as kube-rbac-proxy, which may also stand before an app
-        return for_metrics or not {"controller", "exporter"}.isdisjoint(duties.values())
-    if duty == "load" or (workload.kind.startswith("Ray") and port.name in _RAY_PORTS):
+    if purpose == "helper":  # such as kube-rbac-proxy, which may also stand before an app
+        return for_metrics or not {"controller", "exporter"}.isdisjoint(purposes.values())
+    if purpose == "load" or (workload.kind.startswith("Ray") and port.name in _RAY_PORTS):
         return not senders
-    if senders and not for_metrics and duty not in ("exporter", "controller"):
+    if senders and not for_metrics and purpose not in ("exporter", "controller"):
         return False
 
     # An app often has its metrics on its one port, so no single sign is enough.
     scrapes = {workload.pod.scraped, *(service.scraped for service in senders or ())}
     signs = for_metrics + container.probes_metrics + (port.number in ports_for_probes(container))
     signs += str(port.number) in scrapes or ("" in scrapes and len(container.ports) <= 1)
-    if duty == "exporter":
+    if purpose == "exporter":
         known = any(part in container.image for part in _EXPORTER_IMAGES)
         return bool(signs) or known or (port.number or 0) in _EXPORTER_PORTS
-    if duty == "controller" and port.number not in (*_FRONT_DOORS, _ADMISSION_PORT):
+    if purpose == "controller" and port.number not in (*_FRONT_DOORS, _ADMISSION_PORT):
         if senders and not for_metrics:
             return port.number in ports_for_probes(container)
         return bool(signs) or (
