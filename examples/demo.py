@@ -12,7 +12,7 @@ import time
 from pathlib import Path
 from typing import Any
 
-import httpx
+import httpx2
 import jsonpatch
 import yaml
 
@@ -24,13 +24,13 @@ def heading(text: str) -> None:
     print(f"\n== {text}\n", flush=True)
 
 
-def ask(http: httpx.Client, pod: dict[str, Any]) -> httpx.Response:
+def ask(http: httpx2.Client, pod: dict[str, Any]) -> httpx2.Response:
     request = {"uid": "demo", "operation": "CREATE", "namespace": "shop", "object": pod}
     review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview", "request": request}
     for _ in range(300):
         try:
             return http.post("/mutate", json=review).raise_for_status()
-        except httpx.ConnectError:
+        except httpx2.ConnectError:
             time.sleep(0.1)  # it is still starting
     raise SystemExit("the webhook did not start")
 
@@ -44,7 +44,7 @@ def admitted(pod: dict[str, Any], certs: Path) -> Any:
     tls = ssl.create_default_context(cafile=certs / "ca.crt")
     with (
         subprocess.Popen(serve) as webhook,
-        httpx.Client(base_url=f"https://127.0.0.1:{port}", verify=tls, trust_env=False) as http,
+        httpx2.Client(base_url=f"https://127.0.0.1:{port}", verify=tls, trust_env=False) as http,
     ):
         try:
             patch = base64.b64decode(ask(http, pod).json()["response"]["patch"])

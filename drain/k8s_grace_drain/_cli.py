@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from importlib.metadata import distributions
 from pathlib import Path
 
-import httpx
+import httpx2
 
 from . import _ops, _settings
 
@@ -18,7 +18,7 @@ def main(arguments: Sequence[str] | None = None) -> int:
         client = _client(options.url, options.token_file)
         if options.command == "down":
             _default_to_the_apps_budget(options)
-    except (OSError, ValueError, httpx.InvalidURL) as error:
+    except (OSError, ValueError, httpx2.InvalidURL) as error:
         command.error(str(error))
     try:
         with client:
@@ -39,13 +39,13 @@ def _default_to_the_apps_budget(options: argparse.Namespace) -> None:
         options.kill_after = delay + drain + _settings.MARGIN
 
 
-def _client(url: str, token_file: Path | None) -> httpx.Client:
-    base = httpx.URL(url if "://" in url else f"http://{url}")
+def _client(url: str, token_file: Path | None) -> httpx2.Client:
+    base = httpx2.URL(url if "://" in url else f"http://{url}")
     if base.scheme not in ("http", "https") or not base.host or base.query:
         raise ValueError("URL must look like http://127.0.0.1:8000")
     prefix = base.path.partition("/ops/v1")[0].rstrip("/")
     token = _settings.ops_token(token_file.read_text("utf-8-sig") if token_file else None)
-    return httpx.Client(
+    return httpx2.Client(
         base_url=base.copy_with(path=f"{prefix}/ops/v1/"),
         headers={"Connection": "close"} | ({"Authorization": f"Bearer {token}"} if token else {}),
         timeout=10,

@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable
 from typing import TypeVar
 
-import httpx
+import httpx2
 
 from ._process import birth
 
@@ -23,7 +23,7 @@ class NotYet(Exception):
     """Trying again may help."""
 
 
-def up(client: httpx.Client, options: argparse.Namespace) -> None:
+def up(client: httpx2.Client, options: argparse.Namespace) -> None:
     def attempt() -> None:
         _order(client, "on")
         if (status := _get(client, "check").status_code) != 200:
@@ -33,7 +33,7 @@ def up(client: httpx.Client, options: argparse.Namespace) -> None:
     say("up")
 
 
-def down(client: httpx.Client, options: argparse.Namespace) -> None:
+def down(client: httpx2.Client, options: argparse.Namespace) -> None:
     def attempt() -> int:
         _order(client, "down")
         if (status := _get(client, "check").status_code) == 200:
@@ -99,7 +99,7 @@ def _retry(attempt: Callable[[], T], options: argparse.Namespace) -> T:
         time.sleep(options.interval)
 
 
-def _order(client: httpx.Client, route: str) -> None:
+def _order(client: httpx2.Client, route: str) -> None:
     response = _get(client, route)
     status, report = response.status_code, _report(response)
     # An app may answer an order with the check's own code, which url_code then repeats.
@@ -113,7 +113,7 @@ def _order(client: httpx.Client, route: str) -> None:
     raise NotYet(f"{route} answered {status}{detail}")
 
 
-def _report(response: httpx.Response) -> dict[str, object]:
+def _report(response: httpx2.Response) -> dict[str, object]:
     try:
         content = response.json()
     except ValueError:
@@ -121,14 +121,14 @@ def _report(response: httpx.Response) -> dict[str, object]:
     return content if isinstance(content, dict) else {}
 
 
-def _get(client: httpx.Client, route: str) -> httpx.Response:
+def _get(client: httpx2.Client, route: str) -> httpx2.Response:
     try:
         return client.get(route)
-    except httpx.RequestError as error:
+    except httpx2.RequestError as error:
         raise NotYet(f"no answer from {route}: {error}") from None
 
 
-def _check(client: httpx.Client) -> int | None:
+def _check(client: httpx2.Client) -> int | None:
     try:
         return _get(client, "check").status_code
     except NotYet:

@@ -124,7 +124,7 @@ if USE_DRAIN:
 
 if __name__ == "__main__":
     logging.basicConfig(level=logging.INFO, format="%(levelname)s %(name)s: %(message)s")
-    logging.getLogger("httpx").setLevel(logging.WARNING)  # Or every heartbeat is a line.
+    logging.getLogger("httpx2").setLevel(logging.WARNING)  # Or every heartbeat is a line.
     host = os.environ.get("HOST", "127.0.0.1")
     # Longer than callers keep an idle connection, or we would close one as they use it.
     uvicorn.run(app, host=host, port=PORT, access_log=False, timeout_keep_alive=120)

@@ -12,7 +12,7 @@ from datetime import datetime
 from pathlib import Path
 from wsgiref.simple_server import demo_app
 
-import httpx
+import httpx2
 import pytest
 from asgiref.wsgi import WsgiToAsgi
 from django.core.handlers.wsgi import WSGIHandler
@@ -52,7 +52,7 @@ def test_it_works_with_no_lifespan_and_a_new_loop_for_each_request():
 def test_an_async_test_can_watch_the_delay():
     async def scenario():
         app = Drain(api())
-        client = httpx.AsyncClient(transport=httpx.ASGITransport(app), base_url="http://app")
+        client = httpx2.AsyncClient(transport=httpx2.ASGITransport(app), base_url="http://app")
         assert "connection" not in (await client.get("/")).headers
         ending = asyncio.create_task(app.shut_down(delay=600))
         await asyncio.sleep(0)
@@ -326,7 +326,7 @@ def test_the_public_names_are_these():
 def test_importing_it_loads_no_framework_and_no_client():
     script = "import json, sys, k8s_grace_drain; print(json.dumps(list(sys.modules)))"
     loaded = json.loads(subprocess.check_output([sys.executable, "-c", script]))
-    assert not {"fastapi", "starlette", "django", "uvicorn", "httpx", "kazoo"} & set(loaded)
+    assert not {"fastapi", "starlette", "django", "uvicorn", "httpx2", "kazoo"} & set(loaded)
 
 
 def test_an_ordinary_request_calls_nothing_but_the_app():

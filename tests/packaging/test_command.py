@@ -41,7 +41,7 @@ def test_only_the_part_that_is_called_is_imported():
     packages = {line.split()[-1].split(".")[0] for line in done.stderr.splitlines()}
     assert done.returncode == 1
     assert {x[9:] for x in packages if x.startswith("k8s_grace")} == {"", "_lint", "_engine"}
-    assert not packages & {"shtab", "httpx", "fastapi", "cryptography"}
+    assert not packages & {"shtab", "httpx2", "fastapi", "cryptography"}
 
 
 def test_kubectl_runs_it_as_a_plugin():

@@ -94,7 +94,8 @@ def test_drain_installs_alone(way, repository, tmp_path):
 @pytest.mark.parametrize("part", ["lint", "drain"])
 def test_a_light_install_asks_for_nothing_that_the_whole_does_not(part):
     light = tomllib.loads((ROOT / part / "pyproject.toml").read_text())["project"]
-    assert set(light["dependencies"]) <= set(PROJECT["dependencies"])
+    without_extras = {re.sub(r"\[.*\]", "", needed) for needed in PROJECT["dependencies"]}
+    assert set(light["dependencies"]) <= without_extras
     assert light["scripts"].items() <= PROJECT["scripts"].items()
     assert light["requires-python"] == PROJECT["requires-python"]
 

@@ -3,7 +3,7 @@
 import json
 import signal
 
-import httpx
+import httpx2
 import pytest
 
 from drain.processes import fetch
@@ -123,7 +123,7 @@ def test_envoy_cuts_whatever_its_drain_time(envoy):
 
 def test_envoy_retires_connections_once_its_health_check_is_failed(envoy):
     envoy.wait_status(200, "/0")
-    with httpx.Client(base_url=envoy.url, trust_env=False) as client:
+    with httpx2.Client(base_url=envoy.url, trust_env=False) as client:
         assert "connection" not in client.get("/0").headers
         assert fetch(envoy.admin, "/healthcheck/fail", method="POST")[0] == 200
         assert client.get("/0").headers["connection"] == "close"

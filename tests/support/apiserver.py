@@ -9,7 +9,7 @@ import tempfile
 from contextlib import contextmanager
 from pathlib import Path
 
-import httpx
+import httpx2
 import yaml
 
 from . import ROOT
@@ -41,7 +41,7 @@ class ApiServer:
         tls = ssl.create_default_context(cafile=self.ca)
         tls.load_cert_chain(state / "pki/admin.crt", state / "pki/admin.key")
         url = yaml.safe_load(self.kubeconfig.read_text())["clusters"][0]["cluster"]["server"]
-        self.http = httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=60)
+        self.http = httpx2.Client(base_url=url, verify=tls, trust_env=False, timeout=60)
 
     def kubectl(self, *arguments, stdin=None):
         return subprocess.run([*self._kubectl, *arguments], input=stdin, capture_output=True)
@@ -93,7 +93,7 @@ class ApiServer:
             assert process.poll() is None
             try:
                 return self.http.get("/readyz").is_success
-            except httpx.TransportError:
+            except httpx2.TransportError:
                 return False
 
         wait_for(is_ready, "the API server", seconds=90)
@@ -104,7 +104,7 @@ class ApiServer:
         etcd = command[command.index("--etcd-servers") + 1]
         now = self.http.get("/api/v1/namespaces?limit=1").json()["metadata"]["resourceVersion"]
         compaction = {"revision": now, "physical": True}
-        httpx.post(f"{etcd}/v3/kv/compaction", json=compaction, trust_env=False).raise_for_status()
+        httpx2.post(f"{etcd}/v3/kv/compaction", json=compaction, trust_env=False).raise_for_status()
 
     def create_namespace(self, name, labels=None):
         namespace = {"metadata": {"name": name, "labels": labels or {}}}

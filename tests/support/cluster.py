@@ -23,7 +23,7 @@ import uuid
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-import httpx
+import httpx2
 import yaml
 
 from . import ROOT
@@ -47,8 +47,8 @@ class Cluster:
         self.is_ours = load_image is None
         self.has_webhook_image = False
         self._load_image = load_image
-        socket = httpx.HTTPTransport(uds=str(scratch / "api.sock"))
-        self.http = httpx.Client(base_url="http://localhost", transport=socket, timeout=60)
+        socket = httpx2.HTTPTransport(uds=str(scratch / "api.sock"))
+        self.http = httpx2.Client(base_url="http://localhost", transport=socket, timeout=60)
 
     def command(self, *arguments):
         """A command line that, given `env`, runs where Pods and Services can be reached."""

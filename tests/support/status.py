@@ -8,7 +8,7 @@ import time
 from contextlib import contextmanager
 from datetime import UTC, datetime
 
-import httpx
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from .manifests import deployment, pod
@@ -129,7 +129,7 @@ class Watcher:
 
     def scrape(self):
         port = re.search(r"metrics on port (\d+)", self.said)[1]
-        return httpx.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
+        return httpx2.get(f"http://127.0.0.1:{port}/metrics", trust_env=False).text
 
     def series(self, name, by, **labels):
         """The values of a metric's series that have these labels, by one more label."""

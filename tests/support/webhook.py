@@ -8,7 +8,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
-import httpx
+import httpx2
 from prometheus_client.parser import text_string_to_metric_families
 
 from .programs import ours, wait_for
@@ -17,13 +17,13 @@ from .programs import ours, wait_for
 class Webhook(NamedTuple):
     url: str
     ca: bytes
-    http: httpx.Client
+    http: httpx2.Client
     process: subprocess.Popen
     log: Path
 
     @property
     def port(self):
-        return httpx.URL(self.url).port
+        return httpx2.URL(self.url).port
 
     def entries(self):
         """The complete lines of the log, each of which must be JSON."""
@@ -36,7 +36,7 @@ class Webhook(NamedTuple):
 
     def is_ready(self):
         assert self.process.poll() is None, self.log.read_text()
-        with suppress(httpx.TransportError):
+        with suppress(httpx2.TransportError):
             return self.http.get("/healthz/ready").is_success
 
     def served_certificate(self):
@@ -64,7 +64,7 @@ def started(directory, *flags, env=None, ca=None):
     ):
         try:
             url = f"https://127.0.0.1:{wait_for(port, 'the webhook to listen')}"
-            with httpx.Client(base_url=url, verify=tls, trust_env=False, timeout=60) as http:
+            with httpx2.Client(base_url=url, verify=tls, trust_env=False, timeout=60) as http:
                 yield Webhook(url, ca.read_bytes() if ca else b"", http, process, log)
         finally:
             process.kill()

@@ -4,7 +4,7 @@ import asyncio
 import base64
 import json
 
-import httpx
+import httpx2
 import jsonpatch
 import pytest
 from hypothesis import given, settings
@@ -137,8 +137,8 @@ def test_a_crash_allows_the_object_and_logs_no_value(route, step, monkeypatch, c
 
 def in_process(app, *calls):
     async def replies():
-        transport = httpx.ASGITransport(app)
-        async with httpx.AsyncClient(transport=transport, base_url="http://webhook") as http:
+        transport = httpx2.ASGITransport(app)
+        async with httpx2.AsyncClient(transport=transport, base_url="http://webhook") as http:
             return [await http.request(*call.split(), json=CAPTURED) for call in calls]
 
     return asyncio.run(replies())

@@ -9,7 +9,7 @@ from urllib.parse import quote, unquote, urlsplit
 from .protocol import CALL_LIMIT, RegistryError
 
 if TYPE_CHECKING:
-    import httpx
+    import httpx2
 
 
 @functools.cache
@@ -32,18 +32,18 @@ class Endpoint:
 
     async def request(
         self, method: str, path: str, expect: Container[int], **options: Any
-    ) -> "httpx.Response":
-        import httpx  # Late: an app with no registry need not load it.
+    ) -> "httpx2.Response":
+        import httpx2  # Late: an app with no registry need not load it.
 
         # A connection for each call: beats are seconds apart, and nothing is left to close.
         # HTTP_PROXY is for the way out of the cluster, and must not see a registry's token.
-        client = httpx.AsyncClient(verify=_trust(), timeout=CALL_LIMIT, trust_env=False)
+        client = httpx2.AsyncClient(verify=_trust(), timeout=CALL_LIMIT, trust_env=False)
         async with client:
             try:
                 response = await client.request(
                     method, self._url + path, auth=self._auth, **options
                 )
-            except httpx.TransportError as error:
+            except httpx2.TransportError as error:
                 raise RegistryError(f"{method} {self._url}{path}: {error!r}") from None
         if response.status_code not in expect:
             # Not the body: error pages echo what was sent, tokens included.
