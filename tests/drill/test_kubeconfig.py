@@ -72,6 +72,8 @@ print(json.dumps({"status": {"token": asked}}))"""
         ({"clusters": None}, "unknown cluster"),
         ({"clusters": [{"name": "fake", "cluster": {}}]}, "has no server"),
         ({"users": [{"name": "fake", "user": {"as": "reader"}}]}, "sets `as`"),
+        ({"users": [{"name": "fake", "user": {"as-groups": ["readers"]}}]}, "sets `as-groups`"),
+        ({"users": [{"name": "fake", "user": {"as-uid": "7"}}]}, "sets `as-uid`"),
         ({"users": [{"name": "fake", "user": {"token": ["x"]}}]}, "cannot use the kubeconfig"),
         ({"users": [{"name": "fake", "user": {"auth-provider": {"a": 1}}}]}, "not supported"),
         ({"users": [{"name": "fake", "user": {"client-certificate": "x"}}]}, "cannot use the"),
