@@ -8,7 +8,7 @@ from .files import CA, CERTIFICATE, KEY, issue_into
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="k8s-grace-certs", description="Webhook certificates.")
+    top = argparse.ArgumentParser(description="Webhook certificates.")
     top.add_argument("--version", action="version", version=f"%(prog)s {version('k8s-grace')}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     issue = commands.add_parser("issue", help=f"write {CA}, {CERTIFICATE} and {KEY}")
@@ -30,5 +30,5 @@ def main(argv: list[str] | None = None) -> None:
     try:
         issue_into(flags.dir, flags.name)
     except (ValueError, OSError) as error:
-        command.exit(2, f"k8s-grace-certs: {error}\n")
+        command.exit(2, f"{command.prog}: {error}\n")
     print(f"wrote {CA}, {CERTIFICATE} and {KEY} to {flags.dir}")

@@ -136,4 +136,4 @@ def _check(client: httpx2.Client) -> int | None:
 
 
 def say(text: str) -> None:
-    print(f"k8s-grace-ops: {text}", file=sys.stderr)
+    print(f"{os.path.basename(sys.argv[0])}: {text}", file=sys.stderr)

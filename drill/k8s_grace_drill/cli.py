@@ -30,7 +30,8 @@ _NOT_STARTED = 2
 
 
 def main(argv: list[str] | None = None) -> int:
-    flags, extra = parser().parse_known_args(argv)
+    command = parser()
+    flags, extra = command.parse_known_args(argv)
     try:
         _refuse_extra(extra)
         plan = plan_of(flags)
@@ -38,7 +39,7 @@ def main(argv: list[str] | None = None) -> int:
             _check_writable(flags.report)
         observed = _run(flags, plan)
     except (DrillError, ClusterError, KeyboardInterrupt) as error:
-        _say(f"k8s-grace-drill: {str(error) or 'interrupted'}")
+        _say(f"{command.prog}: {str(error) or 'interrupted'}")
         _say(f"Nothing was {EVENTS[flags.event].participle}.")
         return _NOT_STARTED
 
@@ -48,7 +49,7 @@ def main(argv: list[str] | None = None) -> int:
         try:
             flags.report.write_text(html.render(verdict), encoding="utf-8")
         except OSError as error:
-            _say(f"k8s-grace-drill: cannot write {flags.report}: {error.strerror}")
+            _say(f"{command.prog}: cannot write {flags.report}: {error.strerror}")
             status = status or EXIT_STATUS["inconclusive"]
     _say("")
     report = (json if flags.json else text).render(verdict)

@@ -30,7 +30,6 @@ def _number(least: float, most: float, timed: bool = True) -> Callable[[str], fl
 
 def parser() -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(
-        prog="k8s-grace-drill",
         usage="%(prog)s KIND/NAME --url URL [options]",
         description="Stop a workload's Pods under load, count the requests that fail, and say why.",
         epilog=_EPILOG,

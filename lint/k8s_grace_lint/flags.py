@@ -11,7 +11,6 @@ from .policy import FAIL_ON
 
 def parser() -> argparse.ArgumentParser:
     command = argparse.ArgumentParser(
-        prog="k8s-grace-lint",
         usage="%(prog)s [OPTION]... [PATH | -]...",
         description="Find the Kubernetes workloads that drop requests in a rolling update.",
         epilog="Exit status: 0 clean, 1 findings at or above --fail-on or a failure of --strict, "

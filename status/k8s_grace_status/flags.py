@@ -12,7 +12,6 @@ _EPILOG = """exit status: 0 every Pod that takes traffic is protected or opted o
 
 def parser() -> argparse.ArgumentParser:
     found = argparse.ArgumentParser(
-        prog="k8s-grace status",
         description="Show which running Pods can stop without losing requests. Changes nothing.",
         epilog=_EPILOG,
         allow_abbrev=False,

@@ -23,12 +23,15 @@ def run(*command, **options):
     return subprocess.run(command, capture_output=True, text=True, **options)
 
 
-@pytest.mark.parametrize("part", OLDER)
-def test_a_part_answers_as_its_own_command_does(part):
-    for flag, status in ("--version", 0), ("--no-such-flag", 2):
-        old, new = run(ours(f"k8s-grace-{part}"), flag), run(ours("k8s-grace"), part, flag)
-        assert (new.returncode, new.stdout, new.stderr) == (status, old.stdout, old.stderr)
-        assert status or new.stdout == f"k8s-grace-{part} {VERSION}\n"
+@pytest.mark.parametrize("part", PARTS)
+def test_usage_shows_the_name_that_was_typed_and_the_older_commands_work(part):
+    typed = run(ours("k8s-grace"), part, "--help", check=True).stdout
+    assert typed.startswith(f"usage: k8s-grace {part} ")
+    if part in OLDER:
+        older = ours(f"k8s-grace-{part}")
+        refused = run(older, "--version=1")
+        assert refused.returncode == 2 and refused.stderr.startswith(f"usage: k8s-grace-{part} ")
+        assert run(older, "--version", check=True).stdout == f"k8s-grace-{part} {VERSION}\n"
 
 
 def test_a_mistyped_part_is_refused_with_the_choices():
@@ -48,6 +51,8 @@ def test_kubectl_runs_it_as_a_plugin():
     env = {"PATH": os.path.dirname(ours("kubectl-grace")), "KUBECONFIG": os.devnull}
     done = run(binaries(CURRENT) / "kubectl", "grace", "lint", "-", input=UNSAFE, env=env)
     assert done.returncode == 1 and "missing-prestop" in done.stdout
+    done = run(binaries(CURRENT) / "kubectl", "grace", "ops", "up", env=env)
+    assert done.stderr.startswith("usage: kubectl grace ops up ")
 
 
 @pytest.fixture(scope="module")
@@ -61,6 +66,7 @@ def bash_script():
         ("dr", ["drill"]),
         ("lint --form", ["--format"]),
         ("lint --format sa", ["sarif"]),
+        ("lint --explain missing-pre", ["missing-prestop"]),
         ("lint --baseline acc", ["accepted.json"]),
         ("lint --fix acc", ["accepted.json"]),
         ("webhook serve --agent-i", ["--agent-image"]),

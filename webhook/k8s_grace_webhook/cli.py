@@ -13,6 +13,6 @@ def main(argv: list[str] | None = None) -> None:
     try:
         serve(flags)
     except SettingError as error:
-        command.exit(2, f"k8s-grace-webhook: {error}\n")
+        command.exit(2, f"{command.prog}: {error}\n")
     except KeyboardInterrupt:
         command.exit(130)

@@ -22,7 +22,7 @@ _UNITS = {"s": 1, "m": 60, "h": 3600}
 
 
 def parser() -> argparse.ArgumentParser:
-    top = argparse.ArgumentParser(prog="k8s-grace-webhook", description="The admission webhook.")
+    top = argparse.ArgumentParser(description="The admission webhook.")
     top.add_argument("--version", action="version", version=f"%(prog)s {version('k8s-grace')}")
     commands = top.add_subparsers(required=True, metavar="COMMAND")
     serve = commands.add_parser(
