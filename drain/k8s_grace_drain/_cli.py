@@ -36,7 +36,7 @@ def _default_to_the_apps_budget(options: argparse.Namespace) -> None:
     if options.kill_after is None:
         delay = _settings.duration("delay", None, _settings.DELAY)
         drain = _settings.duration("drain", None, _settings.DRAIN)
-        options.kill_after = delay + drain + _settings.MARGIN
+        options.kill_after = max(delay + drain + _settings.MARGIN, _settings.grace(None) or 0)
 
 
 def _client(url: str, token_file: Path | None) -> httpx2.Client:
@@ -75,7 +75,6 @@ def _version() -> str:
 
 def parser() -> argparse.ArgumentParser:
     top = argparse.ArgumentParser(
-        prog="k8s-grace-ops",
         description="Bring an instance into service, or take it out, through its /ops/v1 routes.",
         epilog="Exit status: 0 done, 1 failed, 2 bad usage.",
     )

@@ -56,15 +56,21 @@ class Life:
         if member.record.warmed_up:
             await member.until(lambda: member.warm or member.ending_since is not None, _TO_WARM)
 
-    def end(self, delay: float, since: float | None = None) -> asyncio.Task[None]:
-        """Begin the ending, or shorten the delay of one that has begun."""
+    def end(
+        self, delay: float, since: float | None = None, longest: float = 0
+    ) -> asyncio.Task[None]:
+        """Begin the ending, or shorten the delay of one that has begun.
+
+        `longest` replaces a shorter delay if the whole instance leaves after it has served.
+        """
         since = since or time.monotonic()
+        longest = max(delay, longest)
         if self._ending is None:
             self._server.lift_request_limit()
             self.member.begin_ending(since)
-            self._ending = self.loop.create_task(self._leave_and_drain(since, delay))
+            self._ending = self.loop.create_task(self._leave_and_drain(since, delay, longest))
         else:
-            self._gate_closes_by = min(self._gate_closes_by, since + delay)
+            self._gate_closes_by = min(self._gate_closes_by, since + longest)
         return self._ending
 
     async def close(self) -> None:
@@ -79,18 +85,22 @@ class Life:
 
     def _on_signal(self, number: int, at: float) -> None:
         hurry = number == signal.SIGINT or self._server.reloads_on_edit
-        ending = self.end(0 if hurry else self._plan.delay, at)
+        longest = self._plan.longest_delay(self._server.killed_after)
+        ending = self.end(0, at) if hurry else self.end(self._plan.delay, at, longest)
         # A repeated SIGTERM changes nothing: systemd and a supervisor may each send one.
         if not self._signals:
             ending.add_done_callback(lambda _: self._server.pass_on(number))
         self._signals.append(number)
 
-    async def _leave_and_drain(self, since: float, delay: float) -> None:
+    async def _leave_and_drain(self, since: float, delay: float, longest: float) -> None:
         member = self.member
 
         def delay_ends() -> float:
+            record = member.record
+            # No registry was left if other workers stay, or if the instance never served.
+            wait = longest if record.left_at and record.warmed_up else delay
             # From when the instance left, which may be long before this signal.
-            return min((member.record.left_at or since) + delay, self._gate_closes_by)
+            return min((record.left_at or since) + wait, self._gate_closes_by)
 
         await _until(lambda: time.monotonic() >= delay_ends())
         deadline = max(since, delay_ends()) + self._plan.drain

@@ -32,7 +32,8 @@ class Drain:
 
     Args:
         delay: Seconds, or text such as "2m". Default: K8S_GRACE_DELAY, else what the webhook
-            planned, else 10.
+            planned, else 10. A default grows to the registries' lag, as far as the grace period
+            that the webhook reports allows.
         drain: Likewise. Default: K8S_GRACE_DRAIN, else what the webhook planned, else 15.
         warm_up: Checks, each retried until it neither raises nor returns False. The app is not
             ready, and not registered, before all have passed.
@@ -81,6 +82,7 @@ class Drain:
         self._plan = Plan(
             delay=_settings.duration("delay", delay, _settings.DELAY),
             drain=_settings.duration("drain", drain, _settings.DRAIN),
+            grace=_settings.grace(delay),
             warm_up=callbacks(warm_up, "warm_up"),
             on_drained=callbacks(on_drained, "on_drained"),
             registries=tuple(registries),

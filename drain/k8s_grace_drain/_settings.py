@@ -8,6 +8,7 @@ DELAY = 10
 DRAIN = 15
 MARGIN = 5  # What a Pod's grace period allows beyond delay and drain.
 
+_GRACE = "K8S_GRACE_PLANNED_GRACE"
 _DURATION = re.compile(r"([0-9]{1,9}(?:\.[0-9]+)?)([sm]?)")
 
 
@@ -28,6 +29,17 @@ def duration(name: str, given: float | str | None, default: float) -> float:
         if text := os.environ.get(variable):
             return seconds(text, variable)
     return float(default)
+
+
+def grace(delay: float | str | None) -> float | None:
+    """The seconds from SIGTERM to SIGKILL, if they are known and nobody has stated a delay.
+
+    No process can read its Pod's grace period. The webhook passes it on, but only where the delay
+    that it planned is the least to wait, and nothing else in the Pod counts on that delay.
+    """
+    text = os.environ.get(_GRACE)
+    stated = delay is not None or os.environ.get("K8S_GRACE_DELAY")
+    return seconds(text, _GRACE) if text and not stated else None
 
 
 def switch(value: bool, name: str) -> bool:

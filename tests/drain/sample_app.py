@@ -166,7 +166,7 @@ def django_app():
 
 
 class NotingRegistry:
-    interval, lag = 0.1, 0
+    interval, lag = 0.1, float(os.environ.get("LAG", 0))
 
     async def register(self):
         note("register")

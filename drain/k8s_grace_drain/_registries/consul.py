@@ -17,7 +17,7 @@ class Consul:
         *,
         token: str | None = None,
         interval: float = 5,
-        lag: float = 1,
+        lag: float = 35,  # Spring's cache. Callers that watch for changes need 1.
     ) -> None:
         self.interval, self.lag = timing(interval, lag)
         self._instance = instance

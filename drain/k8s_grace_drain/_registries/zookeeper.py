@@ -31,7 +31,7 @@ class ZooKeeper:
         payload: bytes | None = None,
         client_options: Mapping[str, Any] | None = None,
         interval: float = 5,
-        lag: float = 1,
+        lag: float = 35,  # Spring's cache. Callers that watch for changes need 1.
     ) -> None:
         if importlib.util.find_spec("kazoo") is None:
             raise ImportError("ZooKeeper needs kazoo: install k8s-grace with its [zookeeper] extra")
