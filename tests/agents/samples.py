@@ -15,7 +15,7 @@ import pytest
 from drain.processes import Process
 from support.agents import Volume
 from support.programs import free_port, need, unavailable, wait_for
-from support.runtimes import APPS, QUIET_NODE, node, node_app, python, python_packages
+from support.runtimes import APPS, QUIET_NODE, certificate, node, node_app, python, python_packages
 
 GUNICORN = "-m gunicorn --bind 127.0.0.1:{port} --keep-alive 600 --timeout 600"
 UVICORN = "-m uvicorn --host 127.0.0.1 --port {port} --timeout-keep-alive 600 --no-access-log"
@@ -133,7 +133,7 @@ class Pod:
         elif server.packages:
             path.append(python_packages(server.packages, server.version))
         if server.tls:
-            _write_certificate(directory)
+            (directory / "tls.pem").write_text(certificate())
         command = wrap([program, *server.arguments.format(port=port).split()])
         app = self.start(command, port, path=path, directory=directory, **options)
         app.server = server
@@ -186,14 +186,6 @@ class Pod:
 
     def wait_busy(self, count):
         wait_for(lambda: len(list(self.volume.state.glob("busy.*"))) >= count, "every worker")
-
-
-def _write_certificate(directory):
-    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
-    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout - -out -"
-    command = [need("openssl"), *request.split(), *names.split()]
-    made = subprocess.run(command, capture_output=True, check=True)
-    (directory / "tls.pem").write_bytes(made.stdout)
 
 
 def ask(connection, path, **headers):

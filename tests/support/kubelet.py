@@ -142,13 +142,14 @@ class Pod:
     def delete(self, grace=None):
         """Begin to stop it as the kubelet does, and return a future of its `Stop`."""
         grace = self.admitted.grace if grace is None else grace
-        self.deleted_at = began = time.monotonic()
+        began, self.signalled = time.monotonic(), threading.Event()
 
         def stop():
             with suppress(subprocess.TimeoutExpired):
                 self._handle(self.app.get("lifecycle", {}).get("preStop", {}), grace)
             hook = time.monotonic() - began
             self.signal(signal.SIGTERM)
+            self.signalled.set()
             with suppress(subprocess.TimeoutExpired):
                 self.wait(max(grace - int(hook), _LEAST_AFTER_SIGTERM))
             self.kill()

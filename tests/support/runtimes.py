@@ -1,5 +1,6 @@
 """Node and Python in several versions, and stock apps with their packages, each installed once."""
 
+import functools
 import os
 import shutil
 import subprocess
@@ -47,6 +48,23 @@ def node_project(directory):
             subprocess.run([npm, *words], cwd=out, env=os.environ | QUIET_NODE, check=True)
 
     return cached(f"node-{directory.name}", directory, build)
+
+
+def node_routes(kind, version=None):
+    """The arguments of a Pod that serves the routes which a sleep and an agent are compared on."""
+    return {
+        "command": [node(version), APPS / "node/routes.cjs", kind],
+        "image_env": {"NODE_PATH": node_app("neighbours") / "node_modules"},
+    }
+
+
+@functools.cache
+def certificate():
+    """A key and its certificate for localhost, as one PEM text."""
+    request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
+    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout - -out -"
+    command = [need("openssl"), *request.split(), *names.split()]
+    return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
 
 def express_app():
