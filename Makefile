@@ -5,7 +5,7 @@ export PATH := $(CURDIR)/$(BIN):$(PATH)
 
 VERSION := $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 
-.PHONY: demo test matrix check check-python check-agents format docs version dist e2e proof
+.PHONY: agents demo test matrix check check-python check-agents format docs version dist e2e proof
 
 $(READY): pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
@@ -15,6 +15,9 @@ $(READY): pyproject.toml constraints.txt
 
 demo: $(READY)
 	@$(BIN)/python examples/demo.py
+
+agents:
+	$(MAKE) --directory agents
 
 test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
@@ -34,6 +37,7 @@ check-python: $(READY)
 check-agents:
 	! gofmt -l agents/hook examples | grep .
 	cd agents/hook && go vet ./...
+	cppcheck --quiet --error-exitcode=1 --enable=warning,performance,portability agents/loader
 	cd agents/java && mvn --batch-mode --quiet verify
 	cd agents/node && npm install --silent && npm run --silent check
 

@@ -1,24 +1,25 @@
 # The agents:  docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/k8s-grace-agents:0.2.0 agents
-# Only the hook depends on the platform, and Go compiles it for either, so nothing is emulated.
+# Only the hook and the loader depend on the platform. Both are cross-compiled, so nothing is emulated.
 ARG GO=golang:1
 ARG MAVEN=maven:3-eclipse-temurin-17
 
-FROM --platform=$BUILDPLATFORM $GO AS hook
-ARG TARGETARCH
+FROM --platform=$BUILDPLATFORM $GO AS native
+ARG BUILDARCH TARGETARCH
+RUN if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
+      apt-get update && apt-get install --yes --no-install-recommends crossbuild-essential-$TARGETARCH; fi
 WORKDIR /src
-COPY hook .
-RUN CGO_ENABLED=0 GOARCH=$TARGETARCH go build -trimpath -ldflags='-s -w' -o /hook .
+COPY . .
+RUN make hook loader node python ARCH=$TARGETARCH OUT=/agents
 
 FROM --platform=$BUILDPLATFORM $MAVEN AS java
+RUN command -v make || { apt-get update && apt-get install --yes --no-install-recommends make; }
 WORKDIR /src
-COPY java .
-RUN mvn --batch-mode --quiet package
+COPY . .
+RUN make java OUT=/agents
 
 FROM scratch
-COPY --from=hook /hook /agents/hook
-COPY --from=java /src/target/agent.jar /agents/java/
-COPY node/*.cjs /agents/node/
-COPY python /agents/python
+COPY --from=native /agents /agents
+COPY --from=java /agents /agents
 # A number, since that is all that the kubelet can check runAsNonRoot against.
 USER 65532:65532
 ENTRYPOINT ["/agents/hook"]

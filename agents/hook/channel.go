@@ -1,11 +1,10 @@
 package main
 
 import (
-	"bytes"
 	"fmt"
-	"math"
 	"os"
 	"path/filepath"
+	"strconv"
 	"strings"
 	"time"
 )
@@ -25,23 +24,27 @@ func openChannel(directory string, delayEnds time.Time) (channel, error) {
 		return channel{}, err
 	}
 	opened := channel{directory, delayEnds}
-	for _, prefix := range []string{"busy.", "said."} { // left by the hook before a restart
+	for _, prefix := range []string{"busy.", "report.", "said."} { // left by the hook before a restart
 		for _, rest := range opened.list(prefix) {
-			if err := os.Remove(filepath.Join(directory, prefix+rest)); err != nil {
+			if err := os.Remove(opened.path(prefix + rest)); err != nil {
 				return channel{}, err
 			}
 		}
 	}
-	return opened, nil
+	return opened, replace(opened.path("arrivals"), nil, 0o666)
+}
+
+func (c channel) path(name string) string {
+	return filepath.Join(c.directory, name)
 }
 
 // repeat gives an order until done reports true or the limit has passed, and returns which.
 func (c channel) repeat(state, message string, limit time.Duration, done func() bool) bool {
 	for deadline := time.Now().Add(limit); ; {
-		left := math.Max(time.Until(c.delayEnds).Seconds(), 0)
+		left := longer(time.Until(c.delayEnds), 0).Seconds()
 		order := fmt.Sprintf("%s %.3f %d %s\n", state, left, time.Now().UnixNano(), message)
 		// A failure needs no handling: the next beat tries again, and silence is reported.
-		_ = replace(filepath.Join(c.directory, "order"), []byte(order), 0o644)
+		_ = replace(c.path("order"), []byte(order), 0o644)
 		if done() {
 			return true
 		}
@@ -57,17 +60,59 @@ func (c channel) repeat(state, message string, limit time.Duration, done func() 
 }
 
 func (c channel) said(state string) bool {
-	_, err := os.Stat(filepath.Join(c.directory, "said."+state))
+	_, err := os.Stat(c.path("said." + state))
 	return err == nil
 }
 
-func (c channel) idle() bool {
+// report is the sum of what the living agents report.
+type report struct {
+	draining bool // all have begun to
+	busy     int
+	open     int
+	ports    map[int]bool
+	lag      time.Duration
+	fixed    bool
+}
+
+func (c channel) report() report {
+	sum := report{draining: true, ports: map[int]bool{}}
 	for _, pid := range c.list("busy.") {
 		if lives(pid) {
-			return false
+			sum.busy++
 		}
 	}
-	return true
+	for _, pid := range c.list("report.") {
+		text, err := os.ReadFile(c.path("report." + pid))
+		if err != nil || !lives(pid) {
+			continue
+		}
+		for _, word := range strings.Fields(string(text)) {
+			name, value, _ := strings.Cut(word, "=")
+			sum.add(name, value)
+		}
+	}
+	return sum
+}
+
+func (sum *report) add(name, value string) {
+	number, _ := strconv.Atoi(value)
+	switch name {
+	case "state":
+		sum.draining = sum.draining && value != "leaving"
+	case "busy":
+		sum.busy += number
+	case "open":
+		sum.open += number
+	case "lag":
+		sum.lag = longer(sum.lag, time.Duration(number)*time.Second)
+	case "fixed":
+		sum.fixed = sum.fixed || number > 0
+	case "ports":
+		for _, text := range strings.Split(value, ",") {
+			port, _ := strconv.Atoi(text)
+			sum.ports[port] = true
+		}
+	}
 }
 
 // list returns what follows the prefix in each name that has it.
@@ -79,11 +124,4 @@ func (c channel) list(prefix string) (found []string) {
 		}
 	}
 	return found
-}
-
-// lives is false for a zombie too, which an app as PID 1 may never reap.
-func lives(pid string) bool {
-	stat, err := os.ReadFile("/proc/" + pid + "/stat")
-	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
-	return err == nil && !bytes.HasPrefix(afterName, []byte(" Z"))
 }

@@ -35,6 +35,9 @@ func install(volume string) error {
 }
 
 func makeDirectory(path string, mode fs.FileMode) error {
+	if status, err := os.Stat(path); err == nil && status.Mode().Perm() == mode {
+		return nil // and perhaps another user's
+	}
 	if err := os.MkdirAll(path, mode); err != nil {
 		return err
 	}

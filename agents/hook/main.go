@@ -1,15 +1,17 @@
-// The preStop hook of a container that has an agent, and the program that installs the agents.
-//
-//	hook install DIRECTORY
-//	hook leave --runtime=java --delay=10 --drain=15 [--at-least=20]
+// The one program of the agents' image: the two init steps, and the preStop hooks.
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
 )
 
-const usage = "usage: hook install DIRECTORY | hook leave --runtime=NAME --delay=TIME --drain=TIME [--at-least=TIME]"
+const usage = `usage: hook install DIRECTORY
+       hook inspect --runtime=NAME [-- COMMAND...]
+       hook leave --runtime=NAME --delay=TIME --drain=TIME [--at-least=TIME] [--max-delay=TIME]
+                  [--quiet=TIME] [--kill-after=TIME]
+       hook follow --delay=TIME --kill-after=TIME`
 
 func main() {
 	if err := run(os.Args[1:]); err != nil {
@@ -19,15 +21,18 @@ func main() {
 }
 
 func run(arguments []string) error {
-	switch {
-	case len(arguments) == 2 && arguments[0] == "install":
+	if len(arguments) == 2 && arguments[0] == "install" {
 		return install(arguments[1])
-	case len(arguments) > 0 && arguments[0] == "leave":
-		planned, err := readSettings(arguments[1:])
-		if err == nil {
-			leave(os.Getenv(directoryVariable), planned)
-		}
-		return err
 	}
-	return fmt.Errorf("%s", usage)
+	commands := map[string]func(string, settings){
+		"inspect": inspect, "leave": leave, "follow": follow, "overdue": overdue,
+	}
+	if len(arguments) == 0 || commands[arguments[0]] == nil {
+		return errors.New(usage)
+	}
+	chosen, err := readSettings(arguments[0], arguments[1:])
+	if err == nil {
+		commands[arguments[0]](os.Getenv(directoryVariable), chosen)
+	}
+	return err
 }

@@ -11,7 +11,10 @@ import (
 	"time"
 )
 
-const directoryVariable = "K8S_GRACE_AGENT_DIR"
+const (
+	directoryVariable = "K8S_GRACE_AGENT_DIR"
+	auto              = "auto"
+)
 
 // The grammar of every k8s-grace duration.
 var durationPattern = regexp.MustCompile(`^([0-9]{1,9}(?:\.[0-9]+)?)([sm]?)$`)
@@ -21,49 +24,73 @@ const longestDuration = 7 * 24 * time.Hour
 type settings struct {
 	runtime      string
 	delay, drain time.Duration
+	maxDelay     time.Duration // 0 if the delay is exact
+	quiet        time.Duration // 0 if requests do not prolong the delay
+	killAfter    time.Duration // 0 if the kubelet kills the container in time
+	checks       []string      // paths that only probes and scrapers ask for
+	message      string        // the container's termination message, or "" to leave it alone
+	command      []string      // the app's own, for the inspector
 }
 
 // readSettings takes the container's own variables before the flags, which the webhook planned.
-func readSettings(arguments []string) (settings, error) {
-	var planned settings
+func readSettings(name string, arguments []string) (settings, error) {
+	var chosen settings
 	var atLeast time.Duration
-	flags := flag.NewFlagSet("leave", flag.ContinueOnError)
+	flags := flag.NewFlagSet(name, flag.ContinueOnError)
 	add := func(name, meaning string, into *time.Duration) {
 		flags.Func(name, meaning, func(text string) (err error) {
 			*into, err = parseDuration(text)
 			return err
 		})
 	}
-	flags.StringVar(&planned.runtime, "runtime", "", "the agent that should answer")
-	add("delay", "serve on for this long", &planned.delay)
-	add("drain", "then wait at most this long for what is in flight", &planned.drain)
+	flags.StringVar(&chosen.runtime, "runtime", auto, "the agent that should answer")
+	add("delay", "serve on for this long", &chosen.delay)
+	add("drain", "then wait at most this long for what is in flight", &chosen.drain)
 	add("at-least", "the sleep that this hook replaces", &atLeast)
+	add("max-delay", "serve on for at most this long, if callers need it", &chosen.maxDelay)
+	add("quiet", "callers are gone when no request has come for this long", &chosen.quiet)
+	add("kill-after", "the grace period that the Pod has if it needs no extra time", &chosen.killAfter)
 	if err := flags.Parse(arguments); err != nil {
-		return planned, err
+		return chosen, err
 	}
-	if flags.NArg() > 0 {
-		return planned, errors.New(usage)
+	chosen.checks, chosen.command = strings.Split(os.Getenv("K8S_GRACE_CHECK_PATHS"), ","), flags.Args()
+	chosen.message = "/dev/termination-log"
+	if path, isSet := os.LookupEnv("K8S_GRACE_MESSAGE_PATH"); isSet {
+		chosen.message = path
 	}
-	chosen := planned
-	chosen.delay = own("K8S_GRACE_DELAY", planned.delay)
-	chosen.drain = own("K8S_GRACE_DRAIN", planned.drain)
-	if chosen.delay < atLeast {
-		chosen.delay = atLeast
+	if name != "inspect" && flags.NArg() > 0 {
+		return chosen, errors.New(usage)
 	}
+	if name != "leave" {
+		return chosen, nil
+	}
+	if stated, ok := own("K8S_GRACE_DELAY"); ok {
+		chosen.delay, chosen.maxDelay = stated, 0
+	}
+	if stated, ok := own("K8S_GRACE_DRAIN"); ok {
+		chosen.drain = stated
+	}
+	chosen.delay = longer(chosen.delay, atLeast)
 	return chosen, nil
 }
 
-func own(variable string, planned time.Duration) time.Duration {
+func own(variable string) (time.Duration, bool) {
 	text := os.Getenv(variable)
 	if text == "" {
-		return planned
+		return 0, false
 	}
 	value, err := parseDuration(text)
 	if err != nil {
-		warn(fmt.Sprintf("%s cannot be %q: %v. Using %s", variable, text, err, inSeconds(planned)))
-		return planned
+		warn(fmt.Sprintf("%s cannot be %q: %v. It is not applied", variable, text, err))
 	}
-	return value
+	return value, err == nil
+}
+
+func longer(one, other time.Duration) time.Duration {
+	if one > other {
+		return one
+	}
+	return other
 }
 
 func parseDuration(text string) (time.Duration, error) {

@@ -7,7 +7,7 @@ from typing import NamedTuple
 
 from measuring import Costs
 
-from support.agents import built_hook, image_files
+from support.agents import image_files
 
 RUNTIMES = ("java", "node", "python")
 
@@ -33,7 +33,7 @@ def cost_rows(runtime: str, costs: Costs) -> list[Row]:
 
 
 def image_row(architecture: str) -> Row:
-    files = image_files(*RUNTIMES) | {"hook": built_hook(architecture)}
+    files = image_files(*RUNTIMES, architecture=architecture)
     size = sum(path.stat().st_size for path in files.values()) / 1e6
     return Row("image", f"MB on {architecture}, not compressed", size, 10, size < 10)
 

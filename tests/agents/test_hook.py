@@ -1,19 +1,20 @@
 """The hook by itself: with no agent, and with a test that plays one."""
 
 import os
+import re
 import stat
 import subprocess
 import time
 
 import pytest
 
-from support.agents import Volume, built_hook, image_files
+from support.agents import Volume, image_files
 from support.programs import wait_for
 
 
 @pytest.fixture
 def volume(tmp_path):
-    return Volume(tmp_path, "none")
+    return Volume(tmp_path, "node")
 
 
 def order(volume):
@@ -21,9 +22,14 @@ def order(volume):
     return path.read_text() if path.exists() else ""
 
 
+def report(volume, pid, text):
+    (volume.state / "draft").write_text(text)
+    (volume.state / "draft").rename(volume.state / f"report.{pid}")
+
+
 def answer(volume, pid):
     wait_for(lambda: order(volume), "the first order")
-    (volume.state / f"busy.{pid}").touch()
+    report(volume, pid, "state=draining busy=1")
     (volume.state / "said.leaving").touch()
 
 
@@ -44,9 +50,12 @@ def test_it_returns_when_the_last_busy_process_is_done(volume, leave):
     seen = order(volume)
     wait_for(lambda: order(volume) != seen, "the next beat")
     assert hook.popen.poll() is None
-    (volume.state / f"busy.{os.getpid()}").unlink()
+    report(volume, os.getpid(), "state=draining busy=0")
     assert (hook.wait(), hook.log) == (0, "")
-    assert order(volume).endswith("stopped: nothing is in flight\n")
+    assert " stopped: " in order(volume)
+    assert re.match(
+        r"k8s-grace: .* agent=answered waited=\S+ in-flight=0", volume.message.read_text()
+    )
 
 
 def test_it_gives_up_after_the_drain(volume, leave):
@@ -54,6 +63,13 @@ def test_it_gives_up_after_the_drain(volume, leave):
     answer(volume, os.getpid())
     assert hook.wait() == 0
     assert "still in flight after 0.2 s" in order(volume)
+    assert " in-flight=1" in volume.message.read_text()
+
+
+def test_it_leaves_the_apps_own_termination_message_alone(volume, leave):
+    volume.message.write_text("the app's own")
+    assert leave(volume, 0).wait() == 0
+    assert volume.message.read_text() == "the app's own"
 
 
 def test_it_does_not_wait_for_a_process_that_died_busy(volume, leave):
@@ -64,8 +80,7 @@ def test_it_does_not_wait_for_a_process_that_died_busy(volume, leave):
 
 
 def test_it_forgets_the_answers_from_before_a_restart(volume, leave):
-    volume.state.mkdir()
-    for name in (f"busy.{os.getpid()}", "said.leaving"):
+    for name in (f"report.{os.getpid()}", "said.leaving"):
         (volume.state / name).touch()
     hook = leave(volume, 0, 600)
     assert hook.wait() == 0 and "no agent answered" in hook.log
@@ -83,15 +98,15 @@ def test_installing_again_works_and_any_user_may_read_whatever_the_umask(tmp_pat
     volume = Volume(tmp_path, "python")
     subprocess.run([tmp_path / "image/hook", "install", volume.path], umask=0o077, check=True)
     modes = {path.name: stat.S_IMODE(path.stat().st_mode) for path in volume.path.rglob("*")}
-    assert modes.pop("state") == 0o777
-    assert "sitecustomize.py" in modes and set(modes.values()) == {0o555, 0o755}
+    assert (modes.pop("state"), modes.pop("app")) == (0o777, 0o777)
+    assert "sitecustomize.py" in modes and set(modes.values()) == {0o555, 0o644, 0o755}
 
 
 @pytest.mark.matrix
 @pytest.mark.parametrize(("architecture", "machine"), [("amd64", "X86-64"), ("arm64", "AArch64")])
 def test_the_hook_is_static_and_the_image_small(architecture, machine):
-    hook = built_hook(architecture)
+    files = image_files("auto", architecture=architecture)
+    hook = files["hook"]
     headers = subprocess.check_output(["readelf", "--file-header", "--segments", hook], text=True)
     assert machine in headers and "INTERP" not in headers
-    files = image_files("java", "node", "python") | {"hook": hook}
     assert sum(path.stat().st_size for path in files.values()) < 10_000_000

@@ -11,7 +11,7 @@ from k8s_grace_drain import _settings
 from k8s_grace_drill.flags import _number
 from k8s_grace_engine.base.settings import duration
 from support import spring
-from support.agents import built_hook, built_jar
+from support.agents import built, built_jar
 from support.chart import helm_template
 from support.durations import REFUSED, SECONDS
 from support.programs import CACHE, need, wait_for
@@ -72,7 +72,7 @@ def test_the_agents_hook(tmp_path):
         order = tmp_path / "order"
         order.unlink(missing_ok=True)
         env = environment(K8S_GRACE_DELAY=text, K8S_GRACE_AGENT_DIR=tmp_path)
-        command = [built_hook(), "leave", "--delay=99"]
+        command = [built("hook") / "hook", "leave", "--delay=99"]
         with subprocess.Popen(command, env=env, stderr=subprocess.PIPE, text=True) as hook:
             wait_for(order.exists, "an order")
             hook.kill()

@@ -4,6 +4,7 @@ import hashlib
 import os
 import shutil
 import subprocess
+from contextlib import nullcontext
 
 from filelock import FileLock
 
@@ -11,6 +12,12 @@ from . import ROOT
 from .programs import CACHE, need
 
 AGENTS = ROOT / "agents"
+RUNTIMES = ("java", "node", "python")
+_BUILT_WITH = {
+    "hook": {"go": "golang-go"},
+    "loader": {"go": "golang-go", "gcc": "gcc"},
+    "java": {"mvn": "maven"},
+}
 _NOT_SOURCE = ("target", "node_modules", "__pycache__")
 
 
@@ -34,17 +41,6 @@ def cached(name, source, build):
     return home / "out"
 
 
-def built_hook(architecture=""):
-    go = need("go", "golang-go")
-
-    def build(source, out):
-        command = [go, "build", "-trimpath", "-ldflags=-s -w", "-o", out / "hook", "."]
-        env = os.environ | {"CGO_ENABLED": "0", "GOARCH": architecture}
-        subprocess.run(command, cwd=source, env=env, check=True)
-
-    return cached(f"hook{architecture}", AGENTS / "hook", build) / "hook"
-
-
 def maven(source, *arguments):
     command = [need("mvn", "maven"), "--batch-mode", "--quiet", *map(str, arguments)]
     options = f"-XX:TieredStopAtLevel=1 -XX:+UseSerialGC {os.environ.get('MAVEN_OPTS', '')}"
@@ -52,27 +48,38 @@ def maven(source, *arguments):
         subprocess.run(command, cwd=source, env=os.environ | {"MAVEN_OPTS": options}, check=True)
 
 
-def built_jar():
+def built(part, architecture=""):
+    """What `make agents` builds of one part, which is a folder of agents/."""
+    for program, package in _BUILT_WITH.get(part, {}).items():
+        need(program, package)
+
     def build(source, out):
-        maven(source, "package")
-        shutil.copy(source / "target/agent.jar", out)
+        source.rename(source.with_name(part))
+        source.mkdir()
+        command = ["make", "--silent", "-f", AGENTS / "Makefile", part, f"OUT={out}"]
+        command += [f"ARCH={architecture}"] * bool(architecture)
+        with FileLock(CACHE / "maven.lock") if part == "java" else nullcontext():
+            subprocess.run(command, cwd=source.parent, check=True)
+        shutil.rmtree(source.with_name(part))
 
-    return cached("java-agent", AGENTS / "java", build) / "agent.jar"
+    recipe = hashlib.sha256((AGENTS / "Makefile").read_bytes()).hexdigest()[:6]
+    return cached(f"agents-{part}{architecture}-{recipe}", AGENTS / part, build)
 
 
-def image_files(*runtimes):
-    """What the Dockerfile puts under /agents: the hook, and these runtimes' agents."""
-    files = {"hook": built_hook()}
-    if "java" in runtimes:
-        files["java/agent.jar"] = built_jar()
-    for runtime, pattern in ("node", "*.cjs"), ("python", "**/*.py"):
-        for path in (AGENTS / runtime).glob(pattern) if runtime in runtimes else ():
-            files[str(path.relative_to(AGENTS))] = path
-    return files
+def built_jar():
+    return built("java") / "java/agent.jar"
+
+
+def image_files(*runtimes, architecture=""):
+    """What the image has at /agents, with the agents of these runtimes. "auto" stands for all."""
+    chosen = [name for name in RUNTIMES if name in runtimes or "auto" in runtimes]
+    trees = [built("hook", architecture), built("loader", architecture), *map(built, chosen)]
+    paths = ((tree, path) for tree in trees for path in tree.rglob("*") if path.is_file())
+    return {str(path.relative_to(tree)): path for tree, path in paths}
 
 
 class Volume:
-    """The Pod's volume as one container sees it, filled by the hook's own `install`."""
+    """The Pod's volume as one container sees it, filled by the hook's own two init steps."""
 
     def __init__(self, directory, runtime):
         image, self.path = directory / "image", directory / "k8s-grace"
@@ -82,12 +89,13 @@ class Volume:
         self.path.mkdir()
         subprocess.run([image / "hook", "install", self.path], check=True)
         self.runtime, self.state = runtime, self.path / "state/app"
-        loaders = {
-            "java": {"_JAVA_OPTIONS": f"-javaagent:{self.path}/java/agent.jar"},
-            "node": {"NODE_OPTIONS": f"--require {self.path}/node/agent.cjs"},
-            "python": {"PYTHONPATH": f"{self.path}/python"},
-        }
-        self.env = {"K8S_GRACE_AGENT_DIR": str(self.state), **loaders.get(runtime, {})}
+        self.message = directory / "termination-log"
+        self.env = {"K8S_GRACE_AGENT_DIR": str(self.state), "K8S_GRACE_MESSAGE_PATH": ""}
+        inspect = [self.path / "hook", "inspect", f"--runtime={runtime}"]
+        subprocess.run(inspect, env=self.env, check=True, stdout=subprocess.DEVNULL)
+        self.message.touch()
+        self.env["K8S_GRACE_MESSAGE_PATH"] = str(self.message)
+        self.env["LD_PRELOAD"] = f"{self.path}/loader.so"
 
     def hook_command(self, delay, drain):
         flags = [f"--runtime={self.runtime}", f"--delay={delay}", f"--drain={drain}"]

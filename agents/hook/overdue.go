@@ -1,0 +1,43 @@
+package main
+
+import (
+	"fmt"
+	"os"
+	"os/exec"
+	"syscall"
+	"time"
+)
+
+// The loader makes the container's first process exit on this signal.
+const overdueSignal = syscall.Signal(61)
+
+// watchOverdue leaves a process behind that ends the container when the kubelet would have, if the
+// grace period had not been raised to cover the longest delay. Without it, a container that ignores
+// SIGTERM would take minutes to stop, though it needed no extra time.
+func watchOverdue(directory string, began time.Time, chosen settings) {
+	self, err := os.Executable()
+	if chosen.killAfter == 0 || err != nil {
+		return
+	}
+	// The kubelet too gives a container at least 2 s after its hook.
+	left := longer(chosen.killAfter+extraTime(directory, began)-time.Since(began), 2*time.Second)
+	watcher := exec.Command(self, "overdue", fmt.Sprintf("--delay=%.3f", left.Seconds()))
+	watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
+	_ = watcher.Start()
+}
+
+func overdue(_ string, chosen settings) {
+	if !firstProcessIsOurs() {
+		return
+	}
+	time.Sleep(chosen.delay)
+	warn("the container has not ended in the time that it had after SIGTERM, and is killed")
+	_ = syscall.Kill(1, overdueSignal)
+	// The kernel gives a container's first process only the signals that it handles. One with no
+	// loader ends with its children, or as shells and Go programs do on these signals.
+	for _, last := range []syscall.Signal{syscall.SIGINT, syscall.SIGQUIT, syscall.SIGABRT} {
+		time.Sleep(beat)
+		_ = syscall.Kill(1, last)
+		_ = syscall.Kill(-1, syscall.SIGKILL)
+	}
+}
