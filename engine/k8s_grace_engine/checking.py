@@ -3,7 +3,7 @@
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 
 from .base.fields import Path
-from .base.settings import Settings
+from .base.settings import NONE, Settings
 from .hooks.hook import sleep_hook
 from .inventory import EMPTY, Inventory
 from .model.ignoring import ignored_by_annotation
@@ -21,10 +21,11 @@ def examine(
 ) -> Assessment:
     """With `injected`, the workload is assessed as the webhook will leave its Pods.
 
-    So is one that asks for an agent, since only the webhook can give it one.
+    So is one that asks for an agent or inherits one, since only the webhook can give it one.
     """
-    if injected or asks_for_agent(workload.pod.annotations):
-        workload = as_injected(workload, in_namespace(workload, settings, inventory)[0])
+    inherited, _ = in_namespace(workload, settings, inventory)
+    if injected or inherited.agent != NONE or asks_for_agent(workload.pod.annotations):
+        workload = as_injected(workload, inherited)
     subject = assess(workload, settings, inventory)
     return subject._replace(budget=_to_write(subject)) if subject.budget.sleeps else subject
 

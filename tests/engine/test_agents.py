@@ -54,7 +54,7 @@ def test_the_annotation_on_the_workload_itself_has_no_effect(key):
     ],
 )
 def test_the_java_agent_leaves_a_registry_whose_callers_need_longer(runtime, variables, needed):
-    asking = pod(app(variables), annotations={AGENT: runtime})
+    asking = pod(app(variables), annotations={AGENT: runtime, "k8s-grace/delay": "10"})
     advice = [f'annotate it k8s-grace/delay: "{needed}"'] if needed else []
     for subject in asking, admit(asking).pod:
         assert [finding.help for finding in findings(subject)] == advice

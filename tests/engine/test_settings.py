@@ -105,8 +105,8 @@ def test_annotations_past_max_grace_are_refused_but_may_trade_among_themselves()
 def test_a_namespace_stands_between_the_flags_and_the_pod():
     flags = Settings(delay=7, drain=8, margin=9)
     there, refused = for_namespace(flags, {"k8s-grace/delay": "1m", "k8s-grace/drain": "20s"})
-    assert (there, refused) == (Settings(delay=60, drain=20, margin=9), {})
-    assert for_pod(there, {"k8s-grace/drain": "3"})[0] == Settings(delay=60, drain=3, margin=9)
+    assert (there, refused) == (Settings(delay=60, drain=20, margin=9, delay_is_stated=True), {})
+    assert for_pod(there, {"k8s-grace/drain": "3"})[0] == there._replace(drain=3)
     # What a Pod may not have falls back on the namespace's, not on the flag.
     assert for_pod(there, {"k8s-grace/delay": "290"})[0] == there
 

@@ -19,6 +19,9 @@ SETTINGS = st.builds(
     hook=st.sampled_from(["auto", "native", "exec"]),
     proxies=st.just(Settings().proxies),
     kube_version=st.none(),
+    agent=st.just("none"),
+    max_delay=st.sampled_from([0, 120, 120]),
+    delay_is_stated=st.just(False),
 )
 _POST_START = {"postStart": {"exec": {"command": ["true"]}}}
 _LIFECYCLES = st.one_of(

@@ -10,11 +10,11 @@ from hypothesis import strategies as st
 
 from k8s_grace_engine.base.settings import Settings
 from k8s_grace_engine.planning.agents.edits import AgentImage
+from support import ROOT, manifests
 from support.generated import SETTINGS, native_sleeps, pods
 from support.manifests import (
     AGENT_IMAGE,
     GRACE,
-    admit,
     companion,
     container,
     deployment,
@@ -29,12 +29,14 @@ from support.webhook import webhook
 
 AGENT, STATUS = "k8s-grace/agent", "k8s-grace/status"
 PROXY = container("istio-proxy", ports=[{"containerPort": 15090}])
-LOADERS = {
-    "java": ("_JAVA_OPTIONS", "-javaagent:/k8s-grace/java/agent.jar", " "),
-    "node": ("NODE_OPTIONS", "--require /k8s-grace/node/agent.cjs", " "),
-    "python": ("PYTHONPATH", "/k8s-grace/python", ":"),
-}
+LOADER = "/k8s-grace/loader.so"
+EXACT = Settings(max_delay=0)  # test_longer_wait.py has the delay that agents work out
+AUTO = EXACT._replace(agent="auto")
 FROM_A_MAP = [{"configMapRef": {"name": "settings"}}]
+
+
+def admit(subject, settings=EXACT, **options):
+    return manifests.admit(subject, settings, **options)
 
 
 def asking(*containers, runtime="java", annotations=(), **spec):
@@ -70,15 +72,16 @@ def from_a_key(name, **options):
 def test_one_annotation_gives_the_volume_the_installer_the_variable_and_the_hook():
     result = admit(asking(), image=AgentImage("example.com/agents:1", ["pull"]))
     spec, mounts = result.pod["spec"], [{"name": "k8s-grace", "mountPath": "/k8s-grace"}]
-    (app,), (installer,) = spec["containers"], spec["initContainers"]
+    (app,), (installer, inspector) = spec["containers"], spec["initContainers"]
     assert hooks(result) == {"web": "--runtime=java --delay=10 --drain=15"}
     assert environment(app) == {
-        "_JAVA_OPTIONS": "-javaagent:/k8s-grace/java/agent.jar",
+        "LD_PRELOAD": LOADER,
         "K8S_GRACE_AGENT_DIR": "/k8s-grace/state/web",
         "K8S_GRACE_PLANNED_DELAY": "10",
         "K8S_GRACE_PLANNED_DRAIN": "15",
     }
-    assert app["volumeMounts"] == installer["volumeMounts"] == mounts
+    assert app["volumeMounts"] == installer["volumeMounts"] == inspector["volumeMounts"] == mounts
+    assert inspector["image"] == app["image"]
     assert (installer["image"], spec["imagePullSecrets"]) == (
         "example.com/agents:1",
         [{"name": "pull"}],
@@ -104,7 +107,7 @@ def test_the_pods_annotation_is_for_its_apps_and_a_containers_for_that_one():
         "logs": "--runtime=python --delay=25 --drain=15",
     }
     assert result.sleeps == {"istio-proxy": 25}
-    assert len(result.pod["spec"]["initContainers"]) == 1
+    assert len(result.pod["spec"]["initContainers"]) == 4
 
 
 def test_asking_for_an_agent_shows_that_it_takes_traffic():
@@ -154,13 +157,9 @@ REFUSED = {
     "did you mean web": pod(annotations={f"{AGENT}.wbe": "java"}),
     "waits by itself": asking(annotations={"k8s-grace/self-draining": "true"}),
     "own use for the volume": asking(volumes=[{"name": "k8s-grace", "emptyDir": {}}]),
-    "the path /k8s-grace": asking(ITS_OWN_MOUNT),
-    "optional": asking(container(env=[from_a_key("_JAVA_OPTIONS", optional=True)])),
-    "class.loader": asking(container(args=["-Djava.system.class.loader=shop.Loader"])),
-    "--experimental-permission": asking(
-        container(env=[{"name": "NODE_OPTIONS", "value": "--experimental-permission"}]),
-        runtime="node",
-    ),
+    "the path /k8s-grace": asking(ITS_OWN_MOUNT, volumes=[{"name": "data", "emptyDir": {}}]),
+    "below 32 MB": asking(container(resources={"limits": {"memory": "16Mi"}})),
+    "only for amd64": asking(runtimeClassName="wasmtime-spin-v2"),
     "runs-to-completion": asking(restartPolicy="Never"),
     "no image": asking(),
 }
@@ -181,80 +180,148 @@ def test_a_pod_that_cannot_have_one_is_patched_as_if_it_had_not_asked_and_told_w
     assert "no agent" in result.warnings[-1] and words in result.warnings[-1]
 
 
-@pytest.mark.parametrize("runtime", LOADERS)
-@pytest.mark.parametrize("place", ["env", "valueFrom", "twice"])
-def test_the_apps_own_options_stay(runtime, place):
-    name, ours, separator = LOADERS[runtime]
+@pytest.mark.parametrize("place", ["env", "valueFrom", "twice", "referred to"])
+def test_the_pods_own_preload_stays(place):
+    own, copied = {"name": "LD_PRELOAD", "value": "own.so"}, {"name": "A", "value": "$(LD_PRELOAD)"}
     entries = {
-        "env": [{"name": name, "value": "theirs"}],
-        "valueFrom": [from_a_key(name)],
-        "twice": [{"name": name, "value": "hidden"}, {"name": name, "value": "theirs"}],
+        "env": [own],
+        "valueFrom": [from_a_key("LD_PRELOAD")],
+        "twice": [own | {"value": "hidden.so"}, own],
+        "referred to": [own, copied],
     }[place]
-    result = admit(asking(container(env=entries, envFrom=FROM_A_MAP), runtime=runtime))
-    found = environment(result.pod["spec"]["containers"][0], {name: "theirs"})
-    assert found[name] == f"{ours}{separator}theirs"
+    result = admit(asking(container(env=entries)))
+    found = environment(result.pod["spec"]["containers"][0], {"LD_PRELOAD": "own.so"})
+    assert (found["LD_PRELOAD"], found.get("A", "own.so")) == (f"own.so:{LOADER}", "own.so")
+    assert environment(result.pod["spec"]["initContainers"][1])["LD_PRELOAD"] == ""
     assert admit(result.pod).patch == []
 
 
-@pytest.mark.parametrize("runtime", ["node", "python"])
-def test_options_that_may_come_from_env_from_are_referred_to_last(runtime):
-    name, ours, separator = LOADERS[runtime]
-    (app,) = admit(asking(container(envFrom=FROM_A_MAP), runtime=runtime)).pod["spec"]["containers"]
-    assert environment(app, {name: "theirs"})[name] == f"{ours}{separator}theirs"
-    assert environment(app)[name] == f"{ours}{separator}$({name})"
+@pytest.mark.parametrize("later", ["{}:/dd.so", "/dd.so:{}", "/dd.so"])
+def test_both_load_when_another_injector_comes_after_ours(later):
+    first = admit(asking()).pod
+    entry = next(x for x in first["spec"]["containers"][0]["env"] if x["name"] == "LD_PRELOAD")
+    entry["value"] = later.format(entry["value"])
+    found = environment(admit(first).pod["spec"]["containers"][0])["LD_PRELOAD"]
+    assert sorted(found.split(":")) == ["/dd.so", LOADER]
 
 
-def test_java_is_never_given_a_reference_that_may_stay_text():
-    (app,) = admit(asking(container(envFrom=FROM_A_MAP))).pod["spec"]["containers"]
-    assert environment(app)["_JAVA_OPTIONS"] == LOADERS["java"][1]
-    stored = {"JAVA_TOOL_OPTIONS": "-Da=1", "JDK_JAVA_OPTIONS": "-Db=2"}
-    assert stored.items() <= environment(app, stored).items()
+def test_the_init_steps_take_all_of_the_apps_resources_also_after_an_autoscaler_lowers_them():
+    resources = {"requests": {"cpu": "2"}, "limits": {"memory": "1Gi", "example.com/gpu": 1}}
+    first = admit(asking(container(resources=resources))).pod
+    assert [step["resources"] for step in first["spec"]["initContainers"]] == [resources] * 2
+    lowered = first["spec"]["containers"][0]["resources"] = resources | {"requests": {"cpu": "0.2"}}
+    assert [x["resources"] for x in admit(first).pod["spec"]["initContainers"]] == [lowered] * 2
+
+
+def test_the_init_steps_have_the_apps_identity_and_no_privilege():
+    identity = {"runAsUser": 1234, "runAsGroup": 0, "seccompProfile": {"type": "RuntimeDefault"}}
+    powers = {"privileged": True, "allowPrivilegeEscalation": True, "capabilities": {"add": ["A"]}}
+    hardened = {
+        "allowPrivilegeEscalation": False,
+        "capabilities": {"drop": ["ALL"]},
+        "readOnlyRootFilesystem": True,
+    }
+    steps = admit(asking(container(securityContext=identity | powers))).pod["spec"][
+        "initContainers"
+    ]
+    assert [step["securityContext"] for step in steps] == [
+        identity | hardened | {"runAsNonRoot": True},
+        identity | hardened,  # the app's image may have root as its user
+    ]
+    root = {"securityContext": {"runAsUser": 0}}
+    for subject in asking(**root), asking(container(**root)):
+        installer, _ = admit(subject).pod["spec"]["initContainers"]
+        assert installer["securityContext"]["runAsUser"] == 65532
+
+
+def test_containers_with_the_longest_names_get_inspectors_of_their_own():
+    steps = admit(asking(container("a" * 63), container("a" * 62 + "b"))).pod["spec"][
+        "initContainers"
+    ]
+    names = {step["name"] for step in steps}
+    assert len(names) == 3 and max(map(len, names)) == 63
 
 
 @pytest.mark.parametrize(
-    ("runtime", "later", "expected"),
+    ("fields", "annotations", "grace", "expected"),
     [
-        ("node", "{} --require /otel.js", "--require /otel.js $(NODE_OPTIONS)"),
-        ("python", "/otel/auto:{}:/otel", "/otel/auto:/otel:$(PYTHONPATH)"),
+        ({"terminationMessagePolicy": "FallbackToLogsOnError"}, {}, 30, {"MESSAGE_PATH": ""}),
+        ({"terminationMessagePath": "/tmp/last"}, {}, 30, {"MESSAGE_PATH": "/tmp/last"}),
+        (
+            {"livenessProbe": {"httpGet": {"path": "up?a", "port": 1}}},
+            {},
+            30,
+            {"CHECK_PATHS": "/up"},
+        ),
+        ({"livenessProbe": {"httpGet": {"path": "/", "port": 1}}}, {}, 30, {}),
+        ({"livenessProbe": sh("curl localhost:80/up")["preStop"]}, {}, 30, {"CHECK_PATHS": "/up"}),
+        ({}, {}, 600, {"STREAMS": "keep"}),
+        ({}, {"k8s-grace/streams": "keep"}, 30, {"STREAMS": "keep"}),
+        ({}, {"k8s-grace/streams": "close"}, 600, {}),
+        ({}, {"k8s-grace/websocket-notice": "$(A)"}, 30, {"WEBSOCKET_NOTICE": "$$(A)"}),
     ],
 )
-def test_another_injectors_agent_loads_although_it_came_after_ours(runtime, later, expected):
-    name, ours, separator = LOADERS[runtime]
-    first = admit(asking(container(envFrom=FROM_A_MAP), runtime=runtime)).pod
-    entry = next(x for x in first["spec"]["containers"][0]["env"] if x["name"] == name)
-    entry["value"] = later.format(entry["value"])
-    second = admit(first).pod
-    assert environment(second["spec"]["containers"][0])[name] == f"{ours}{separator}{expected}"
-    assert admit(second).patch == []
+def test_what_the_hook_and_the_agent_are_told(fields, annotations, grace, expected):
+    app = container(readinessProbe=None, **fields)
+    (app,) = admit(asking(app, annotations=annotations, **{GRACE: grace})).pod["spec"]["containers"]
+    told = {x["name"].removeprefix("K8S_GRACE_"): x["value"] for x in app["env"][3:-1]}
+    assert told == expected
 
 
-def test_the_installer_takes_the_apps_resources_and_user_but_never_root():
-    resources = {"requests": {"cpu": "1", "memory": "1Gi"}, "limits": {"memory": "1Gi"}}
-    with_gpu = {**resources, "limits": {"memory": "1Gi", "example.com/gpu": 1}}
-    app = container(resources=with_gpu, securityContext={"runAsUser": 1234, "privileged": True})
-    (installer,) = admit(asking(app)).pod["spec"]["initContainers"]
-    context = installer["securityContext"]
-    assert installer["resources"] == resources
-    assert (context["runAsUser"], context.get("privileged")) == (1234, None)
-    (installer,) = admit(asking(securityContext={"runAsUser": 0})).pod["spec"]["initContainers"]
-    assert installer["securityContext"]["runAsUser"] == 65532
+WORKER = container("jobs", command=["celery", "worker"], ports=None, readinessProbe=None)
 
 
-def test_the_record_of_version_2_is_written_and_believed():
+def test_an_inherited_agent_is_only_for_the_apps_that_would_have_got_a_sleep():
+    result = admit(pod(container(), PROXY, companion("logs"), WORKER), AUTO)
+    assert hooks(result) == {"web": "--runtime=auto --delay=10 --drain=15"}
+    assert (result.sleeps, result.warnings) == ({"istio-proxy": 25, "logs": 25}, [])
+    assert admit(result.pod, AUTO).patch == []
+    assert "--runtime=node" in hooks(admit(asking(runtime="node"), AUTO))["web"]
+
+
+@pytest.mark.parametrize(
+    "subject",
+    [
+        pod(WORKER),
+        pod(container(ports=[{"name": "metrics", "containerPort": 9}], readinessProbe=None)),
+        pod(restartPolicy="Never"),
+        pod(annotations={AGENT: "none"}),
+        pod(annotations={"k8s-grace/inject": "false"}),
+        pod(annotations={"k8s-grace/self-draining": "true"}),
+        pod(os={"name": "windows"}),
+        pod(container(lifecycle=sh("rm /tmp/ready; sleep 10"))),
+        pod(container(resources={"limits": {"memory": "20M"}})),
+        pod(securityContext={"seccompProfile": {"type": "Localhost", "localhostProfile": "a"}}),
+        pod(annotations={"container.apparmor.security.beta.kubernetes.io/web": "localhost/a"}),
+        pod(volumes=[{"name": "k8s-grace", "emptyDir": {}}]),
+    ],
+)
+def test_a_pod_that_cannot_inherit_one_gets_what_it_got_before_and_no_warning(subject):
+    assert admit(subject, AUTO) == admit(subject)
+
+
+def test_the_record_of_version_3_is_written_and_believed():
     stored = (
-        '{"version":2,"originalGrace":30,"grace":40,"sleeps":{},"containers":["web"],'
-        '"agents":{"web":"java"}}'
+        '{"version":3,"originalGrace":30,"grace":150,"sleeps":{},"containers":["web"],'
+        '"agents":{"web":"java"},"usualGrace":40}'
     )
-    first = admit(asking()).pod
+    first = manifests.admit(asking()).pod
     assert first["metadata"]["annotations"][STATUS] == stored
     first["spec"]["containers"].append(PROXY)
-    assert admit(first).pod["spec"] == admit(asking(container(), PROXY)).pod["spec"]
+    at_once = manifests.admit(asking(container(), PROXY))
+    assert manifests.admit(first).pod["spec"] == at_once.pod["spec"]
 
 
-def test_a_pod_with_a_record_of_version_1_gets_its_agent_in_place_of_our_sleep():
-    first = admit(asking(), image=None).pod
-    assert json.loads(first["metadata"]["annotations"][STATUS])["version"] == 1
-    assert admit(first).pod == admit(asking()).pod
+@pytest.mark.parametrize("version", [1, 2])
+def test_a_pod_that_an_earlier_release_injected_is_left_as_it_is(version):
+    stored = json.loads((ROOT / f"tests/reviews/pod-with-record-{version}.json").read_text())
+    assert json.loads(stored["metadata"]["annotations"][STATUS])["version"] == version
+    result = admit(stored, Settings(agent="auto"))
+    assert (result.reason, result.patch, result.warnings) == ("already-injected", [], [])
+
+
+def test_a_pod_that_got_our_sleep_gets_its_agent_once_there_is_an_image():
+    assert admit(admit(asking(), image=None).pod).pod == admit(asking()).pod
 
 
 def test_a_copy_without_its_record_and_a_webhook_without_its_image_change_nothing():
@@ -268,7 +335,7 @@ def test_a_copy_without_its_record_and_a_webhook_without_its_image_change_nothin
 def asking_pods(draw):
     subject = draw(pods())
     keys = [AGENT, *(f"{AGENT}.{item['name']}" for item in subject["spec"]["containers"])]
-    values = st.sampled_from([*LOADERS, *LOADERS, "none", "jav"])
+    values = st.sampled_from(["auto", "auto", "java", "node", "python", "none", "jav"])
     asked = draw(st.dictionaries(st.sampled_from(keys), values, min_size=1))
     subject["metadata"].setdefault("annotations", {}).update(asked)
     return subject
@@ -277,6 +344,8 @@ def asking_pods(draw):
 @given(asking_pods(), SETTINGS)
 def test_a_second_pass_changes_nothing(before, settings):
     assert admit(admit(before, settings).pod, settings).patch == []
+    inherited = settings._replace(agent="auto")
+    assert admit(admit(before, inherited).pod, inherited).patch == []
 
 
 @given(asking_pods(), SETTINGS)
@@ -285,7 +354,9 @@ def test_no_container_loses_time_and_every_hook_fits(before, settings):
     assert result.grace >= max([before["spec"][GRACE], *native_sleeps(result.pod["spec"])])
     for item in before["spec"]["containers"]:
         if (flags := hooks(result).get(item["name"])) and "env" not in item:
-            delay, drain, *replaced = map(int, re.findall(r"=(\d+)", flags))
+            delay, drain, *replaced = map(
+                int, re.findall(r"(?:-delay|drain|least)=(\d+)", flags.split(" --max")[0])
+            )
             assert result.grace >= delay + drain + settings.margin
             assert result.grace - delay >= before["spec"][GRACE] - sum(replaced)
             assert bool(replaced) == ("preStop" in item.get("lifecycle", {}))
@@ -300,7 +371,7 @@ def test_the_linter_judges_the_annotation_as_it_does_the_patched_pod(before):
 
 
 def test_with_an_exec_sleep_for_its_companions_the_hook_is_the_same():
-    assert hooks(admit(asking(), Settings(hook="exec"))) == hooks(admit(asking()))
+    assert hooks(admit(asking(), EXACT._replace(hook="exec"))) == hooks(admit(asking()))
 
 
 def test_the_log_the_metrics_and_kubectl_apply_say_why_there_is_no_agent(tmp_path):
@@ -315,7 +386,9 @@ def test_the_log_the_metrics_and_kubectl_apply_say_why_there_is_no_agent(tmp_pat
 
 
 def test_an_audit_logs_the_agent_but_not_the_options_that_it_would_extend(tmp_path):
-    subject = asking(container(env=[{"name": "_JAVA_OPTIONS", "value": "-Dpassword=hunter2"}]))
+    subject = asking(
+        container(env=[{"name": "_JAVA_OPTIONS", "value": "-Dpassword=hunter2"}], args=["hunter2"])
+    )
     with webhook(tmp_path, "--audit", "--agent-image", AGENT_IMAGE.name) as server:
         assert (
             "patch" not in server.http.post("/mutate", json=review_of(subject)).json()["response"]

@@ -78,16 +78,15 @@ def test_the_worked_examples(containers, grace, sleeps, new_grace):
     assert bool(result.patch) == bool(sleeps or grace != new_grace)
 
 
-def test_the_record_of_version_1_is_written_and_still_believed():
+def test_the_record_of_version_1_is_still_believed():
     stored = '{"version":1,"originalGrace":30,"grace":40,"sleeps":{"web":10},"containers":["web"]}'
-    assert admit(pod()).pod["metadata"]["annotations"] == {STATUS: stored}
     later = pod(container(lifecycle=sleep(10)), PROXY, annotations={STATUS: stored}, **{GRACE: 40})
     assert admit(later).grace == 55
 
 
 @pytest.mark.parametrize(
     "change",
-    [{"version": 2}, {"grace": 41}, {"sleeps": {"web": 9}}, {"originalGrace": 99}, {"sleeps": []}],
+    [{"version": 4}, {"grace": 41}, {"sleeps": {"web": 9}}, {"originalGrace": 99}, {"sleeps": []}],
 )
 def test_a_record_that_the_pod_does_not_match_is_not_believed(change):
     first = admit(pod()).pod

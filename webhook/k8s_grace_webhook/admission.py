@@ -100,8 +100,9 @@ def _fault_of(patch: Sequence[Object], pod: Object) -> dict[str, object]:
 
 
 def _for_the_log(operation: Object) -> Object:
-    """A variable that we extend holds the app's own options, which may be secrets."""
-    return {**operation, "value": "..."} if operation["path"].endswith("/value") else operation
+    """Our variable and our init steps repeat the app's own options, which may be secrets."""
+    repeats = operation["path"].endswith("/value") or "/initContainers" in operation["path"]
+    return {**operation, "value": "..."} if repeats else operation
 
 
 def unexamined(review: Review, why: str) -> Answer:

@@ -3,16 +3,15 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.base.fields import Object, Path, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.base.settings import OWN_DELAY, Settings
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.settings import NONE, OWN_DELAY, Settings
 from k8s_grace_engine.hooks.effect import UNKNOWN
-from k8s_grace_engine.hooks.hook import Hook, sleep_hook
-from k8s_grace_engine.model.annotations import AGENT, STATUS
-from k8s_grace_engine.model.record import Injection, recorded_injection
+from k8s_grace_engine.model.annotations import STATUS
+from k8s_grace_engine.model.record import VERSION, Injection, recorded_injection
 from k8s_grace_engine.model.variables import bad_durations
 from k8s_grace_engine.model.workload import GRACE, Pod, Workload
 from k8s_grace_engine.planning.agents.choice import Refusal
-from k8s_grace_engine.planning.agents.edits import AgentImage, agent_edits
+from k8s_grace_engine.planning.agents.edits import AgentImage, agent_edits, probe_edits
 from k8s_grace_engine.planning.assessment import Assessment, assess_for_webhook, why_left_alone
 from k8s_grace_engine.planning.budget import Budget
 from k8s_grace_engine.planning.edits import Edit, anchored, edits_for, setting_variables
@@ -56,10 +55,15 @@ def decide(
     # Planning from the Pod as it was before our first pass makes a second pass change nothing,
     # and a sidecar that arrived in between count as if it had always been there.
     earlier = recorded_injection(workload.pod)
-    before = _before(workload, earlier) if earlier else workload
-    subject, refusals = assess_for_webhook(before, settings._replace(offers_agents=bool(image)))
+    if earlier and earlier.agents and (earlier.version < VERSION or not image):
+        return Decision("already-injected")  # with agents that this webhook cannot plan again
+    if earlier and earlier.version < VERSION:
+        settings = settings._replace(agent=NONE)
+    before = workload._replace(pod=earlier.undone(workload.pod)) if earlier else workload
+    settings = settings._replace(offers_agents=bool(image))
+    subject, refusals = assess_for_webhook(before, settings, earlier.agents if earlier else None)
     decision = _decide(document, workload, subject, earlier, image)
-    warnings = [*decision.warnings, *map(_no_agent, refusals)]
+    warnings = [*decision.warnings, *(_no_agent(x) for x in refusals if x.annotation)]
     if earlier:  # the first pass has counted them
         return decision._replace(warnings=warnings)
     agents = [(container.name, decision.reason) for container, _ in subject.budget.agents]
@@ -79,7 +83,8 @@ def _decide(
     budget = _revised(subject.budget, workload.pod, earlier) if earlier else subject.budget
     edits = edits_for(workload.pod, budget, _native(workload.pod, earlier, subject.settings))
     if image and subject.budget.agents:
-        edits += agent_edits(document, workload.pod.path, subject.budget.agents, image)
+        edits += agent_edits(document, subject.pod, subject.budget, image)
+        edits += probe_edits(document, subject.pod, budget, earlier and earlier.usual_grace)
     for container, variables in budget.variables:
         edits += setting_variables(document, container.path, variables)
     unpatched, findings = safety_of(subject)
@@ -111,7 +116,7 @@ def _injection(
         agents = {**earlier.agents, **agents}
         sleeps = {k: v for k, v in earlier.sleeps.items() if k not in agents} | sleeps
     names = [container.name for container in pod.containers]
-    return Injection(original_grace, budget.grace or 0, sleeps, names, agents)
+    return Injection(original_grace, budget.grace or 0, sleeps, names, agents, budget.usual_grace)
 
 
 def _no_agent(refusal: Refusal) -> str:
@@ -128,27 +133,13 @@ def _declares_grace(pod: Object) -> bool:
     )
 
 
-def _before(workload: Workload, earlier: Injection) -> Workload:
-    hooks: dict[Path, Hook | None] = {}
-    for container in workload.pod.containers:
-        if container.name in earlier.sleeps:
-            hooks[container.path] = None
-        elif container.name in earlier.agents and container.hook and container.hook.agent:
-            replaced = container.hook.agent.at_least
-            hooks[container.path] = sleep_hook(replaced, native=True) if replaced else None
-    # An agent stays, even if a newcomer turns its container into a companion.
-    kept = {f"{AGENT}.{name}": runtime for name, runtime in earlier.agents.items()}
-    pod = workload.pod.with_hooks(hooks)
-    return workload._replace(
-        pod=pod._replace(grace=earlier.original_grace, annotations={**pod.annotations, **kept})
-    )
-
-
 def _revised(budget: Budget, pod: Pod, earlier: Injection) -> Budget:
     """`budget` less what the Pod already has from us."""
     planned = {container.name for container, _ in (*budget.sleeps, *budget.agents)}
     calls = {item.name: item.hook.agent for item in pod.containers if item.hook}
-    floor = earlier.grace
+    floor = earlier.usual_grace or earlier.grace
+    # Our sleeps are written anew if they begin or cease to follow an agent.
+    present = earlier.sleeps if budget.usual_grace == earlier.usual_grace else {}
     if {container.name for container in pod.containers}.difference(earlier.containers):
         # A newcomer may turn an app into a companion, which needs less. Our own addition can then
         # shrink, as long as every native sleep that stays still fits: the API server checks that.
@@ -160,7 +151,7 @@ def _revised(budget: Budget, pod: Pod, earlier: Injection) -> Budget:
         floor = min(floor, max(staying, default=0))
     sleeps = [sleep for sleep in budget.sleeps if sleep.container.name not in earlier.agents]
     return budget._replace(
-        sleeps=tuple(s for s in sleeps if earlier.sleeps.get(s.container.name) != s.seconds),
+        sleeps=tuple(s for s in sleeps if present.get(s.container.name) != s.seconds),
         agents=tuple(a for a in budget.agents if calls.get(a.container.name) != a.call),
         grace=max(budget.grace or 0, floor),
     )
@@ -170,7 +161,7 @@ def _native(pod: Pod, earlier: Injection | None, settings: Settings) -> bool:
     """A sleep that we revise keeps its form, so that the patch removes nothing."""
     for container in pod.containers if earlier else ():
         if earlier and container.hook and container.name in earlier.sleeps:
-            return container.hook.native
+            return container.hook.native or (bool(earlier.usual_grace) and settings.native_sleep)
     return settings.native_sleep
 
 

@@ -29,7 +29,7 @@ _PATIENCE_SECONDS = 60
 class Overrides(NamedTuple):
     """What one Namespace's annotations come to."""
 
-    values: Mapping[str, int] = {}  # those that differ from the flags
+    values: Mapping[str, object] = {}  # those that differ from the flags
     mistakes: tuple[str, ...] = ()
 
     def applied_to(self, settings: Settings) -> Settings:
@@ -79,9 +79,7 @@ class Namespaces:
         if not any(key.startswith(PREFIX) for key in annotations):
             return name, NONE
         own, refused = for_namespace(self._flags, annotations)
-        values = {
-            x: getattr(own, x) for x in ANNOTATED if getattr(own, x) != getattr(self._flags, x)
-        }
+        values = {k: v for k, v in own._asdict().items() if v != getattr(self._flags, k)}
         mistakes = namespace_mistakes(annotations, refused)
         return name, Overrides(values, tuple(f"{what}; {advice}" for what, advice in mistakes))
 
@@ -98,7 +96,10 @@ class Namespaces:
         else:
             self._by_name[name] = overrides
         settings = overrides.applied_to(self._flags)
-        fields = {"namespace": name, **{x: getattr(settings, x) for x in ANNOTATED}}
+        fields = {
+            "namespace": name,
+            **{x: getattr(settings, x.replace("-", "_")) for x in ANNOTATED},
+        }
         if overrides.mistakes:
             logs.write("warning", "namespace", {**fields, "mistakes": overrides.mistakes})
         else:

@@ -11,7 +11,11 @@ from .spelling import shown, unknown
 PREFIX = "k8s-grace/"
 NATIVE_SLEEP_SINCE = (1, 30)
 LONGEST_DURATION = 7 * 24 * 3600
-ANNOTATED = ("delay", "drain", "margin")  # all that a Namespace or a Pod may set
+_BUDGET = ("delay", "drain", "margin")
+ANNOTATED = (*_BUDGET, "max-delay", "agent")  # all that a Namespace or a Pod may set
+AUTO, NONE = "auto", "none"
+RUNTIMES = ("java", "node", "python")
+AGENTS = (AUTO, *RUNTIMES, NONE)  # what the setting and the annotations of that name may say
 
 # What Drain and the agents read in a container: the app's own variable, then the webhook's.
 OWN_DELAY, PLANNED_DELAY = "K8S_GRACE_DELAY", "K8S_GRACE_PLANNED_DELAY"
@@ -44,6 +48,9 @@ class Settings(NamedTuple):
     hook: str = "auto"
     proxies: frozenset[str] = PROXIES
     kube_version: tuple[int, int] | None = None
+    agent: str = NONE  # for the Pods that do not say
+    max_delay: int = 120
+    delay_is_stated: bool = False  # by the Pod or its Namespace, and so kept exactly
     offers_agents: bool = True  # only a webhook knows otherwise: it has no --agent-image
 
     @property
@@ -99,6 +106,12 @@ def _hook(value: object) -> str:
     return str(value)
 
 
+def _agent(value: object) -> str:
+    if str(value).lower() not in AGENTS:
+        raise ValueError(f"choose from {', '.join(AGENTS)}")
+    return str(value).lower()
+
+
 def _names(value: object) -> frozenset[str]:
     names = value.split(",") if isinstance(value, str) else value
     if not isinstance(names, list) or not all(isinstance(name, str) for name in names):
@@ -118,6 +131,8 @@ SPELLINGS = {
     "margin": Spelling(duration, "TIME", "slack before SIGKILL (5)"),
     "min-delay": Spelling(duration, "TIME", "shortest existing wait that is accepted (5)"),
     "max-grace": Spelling(duration, "TIME", "largest budget that a Pod may ask for (300)"),
+    "agent": Spelling(_agent, "NAME", "for Pods that name no agent: auto or a runtime (none)"),
+    "max-delay": Spelling(duration, "TIME", "longest delay that an agent works out; 0: none (120)"),
     "hook": Spelling(_hook, "FORM", "form of the sleep to write: auto, native or exec (auto)"),
     "proxies": Spelling(_names, "NAMES", "containers that carry the app's traffic, with commas"),
     "kube-version": Spelling(kube_version, "V", "the cluster's version, such as 1.30"),
@@ -139,7 +154,13 @@ def for_namespace(
     settings: Settings, annotations: Mapping[str, str]
 ) -> tuple[Settings, dict[str, str]]:
     """The operator's settings under a Namespace's annotations: what `for_pod` starts from there."""
-    return for_pod(settings, annotations)
+    settings, refused = for_pod(settings, annotations)
+    if (key := PREFIX + "agent") in annotations:  # a Pod's is read for each of its containers
+        try:
+            settings = changed(settings, "agent", annotations[key], key)
+        except SettingError as error:
+            refused[key] = str(error)
+    return settings, refused
 
 
 def for_pod(settings: Settings, annotations: Mapping[str, str]) -> tuple[Settings, dict[str, str]]:
@@ -147,7 +168,7 @@ def for_pod(settings: Settings, annotations: Mapping[str, str]) -> tuple[Setting
     refused: dict[str, str] = {}
     raised = []
     asked = settings
-    for name in ANNOTATED:
+    for name in (*_BUDGET, "max-delay"):
         key = PREFIX + name
         if key not in annotations:
             continue
@@ -155,7 +176,7 @@ def for_pod(settings: Settings, annotations: Mapping[str, str]) -> tuple[Setting
             asked = changed(asked, name, annotations[key], key)
         except SettingError as error:
             refused[key] = str(error)
-        if getattr(asked, name) > getattr(settings, name):
+        if name in _BUDGET and getattr(asked, name) > getattr(settings, name):
             raised.append(name)
     budget = asked.delay + asked.drain + asked.margin
     if budget > settings.max_grace:
@@ -165,4 +186,6 @@ def for_pod(settings: Settings, annotations: Mapping[str, str]) -> tuple[Setting
                 f"{PREFIX}{name} asks for a budget of {budget} s, "
                 f"and max-grace is {settings.max_grace} s"
             )
+    if (key := PREFIX + "delay") in annotations and key not in refused:
+        asked = asked._replace(delay_is_stated=True)
     return asked, refused

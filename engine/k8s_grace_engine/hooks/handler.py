@@ -6,7 +6,7 @@ from math import inf
 
 from ..base.fields import Fields, Object, Path, is_placeholder, shape
 from ..base.spelling import shown
-from .agent import agent_hook, read_agent_command
+from .agent import read_our_command
 from .argv import base_name, is_shell
 from .commands import run
 from .effect import (
@@ -89,8 +89,8 @@ def _exec(
         if is_placeholder(handler["exec"]) or is_placeholder(action.get("command")):
             return Hook("opaque", 0, None, field)
         return _broken(field, "its command is empty, so the Pod is refused", "give it a command")
-    if call := read_agent_command(command):
-        return agent_hook(call, environment.variables)
+    if ours := read_our_command(command, environment.variables):
+        return ours
     text = " ".join(command)
     if base_name(command[0]) == "sleep":
         steps = _STEPS_FOR_A_SLEEP

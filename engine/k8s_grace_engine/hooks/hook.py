@@ -19,6 +19,9 @@ class AgentCall(NamedTuple):
     delay: int
     drain: int
     at_least: int  # the sleep that it replaced
+    max_delay: int = 0  # it waits up to this long for a registry's callers; 0: the delay is exact
+    quiet: int = 0  # it also waits until no request has come for this long
+    kill_after: int = 0  # the Pod's usual grace period, if it has a longer one for that wait
 
 
 class Hook(NamedTuple):

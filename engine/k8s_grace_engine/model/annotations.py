@@ -7,4 +7,6 @@ IGNORE = PREFIX + "ignore"  # for one container: k8s-grace/ignore.NAME
 INJECT = PREFIX + "inject"
 SELF_DRAINING = PREFIX + "self-draining"
 STATUS = PREFIX + "status"
+STREAMS = PREFIX + "streams"
+WEBSOCKET_NOTICE = PREFIX + "websocket-notice"
 MIRROR = "kubernetes.io/config.mirror"

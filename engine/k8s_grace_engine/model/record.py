@@ -5,13 +5,15 @@ from typing import NamedTuple
 
 import orjson
 
-from ..base.fields import dig, dig_list, dig_texts, whole
-from ..hooks.hook import sleep_hook
+from ..base.fields import Path, dig, dig_list, dig_texts, whole
+from ..hooks.agent import follow_hook
+from ..hooks.hook import Hook, sleep_hook
 from .annotations import STATUS
 from .workload import Pod
 
-# Version 2 adds `agents`. A Pod with none still gets version 1, which the first release can read.
-_VERSIONS = (1, 2)
+# Version 2 adds `agents`, which its Pods load through their runtime's own variable. In version 3
+# the loader does that, and `usualGrace` is new.
+VERSION = 3
 
 
 class Injection(NamedTuple):
@@ -19,17 +21,31 @@ class Injection(NamedTuple):
     grace: int
     sleeps: Mapping[str, int]  # by container
     containers: list[str]  # all that the Pod had
-    agents: Mapping[str, str]  # the runtime, by container
+    agents: Mapping[str, str]  # the runtime or "auto", by container
+    usual_grace: int = 0  # what `grace` would be without a delay that agents work out; else 0
+    version: int = VERSION
 
     def annotation(self) -> str:
         stored = {
-            "version": 2 if self.agents else 1,
+            "version": VERSION,
             "originalGrace": self.original_grace,
             "grace": self.grace,
             "sleeps": self.sleeps,
             "containers": self.containers,
         }
-        return orjson.dumps(stored | {"agents": self.agents} if self.agents else stored).decode()
+        optional = {"agents": self.agents, "usualGrace": self.usual_grace}
+        return orjson.dumps(stored | {k: v for k, v in optional.items() if v}).decode()
+
+    def undone(self, pod: Pod) -> Pod:
+        """The Pod with the hooks and the grace period that it had before."""
+        hooks: dict[Path, Hook | None] = {}
+        for container in pod.containers:
+            if container.name in self.sleeps:
+                hooks[container.path] = None
+            elif container.name in self.agents and container.hook and container.hook.agent:
+                replaced = container.hook.agent.at_least
+                hooks[container.path] = sleep_hook(replaced, native=True) if replaced else None
+        return pod.with_hooks(hooks)._replace(grace=self.original_grace)
 
 
 def recorded_injection(pod: Pod) -> Injection | None:
@@ -41,7 +57,8 @@ def recorded_injection(pod: Pod) -> Injection | None:
     except orjson.JSONDecodeError:
         return None
     original, sleeps = whole(dig(stored, "originalGrace")), dig(stored, "sleeps")
-    if dig(stored, "version") not in _VERSIONS or original is None or not isinstance(sleeps, dict):
+    version = whole(dig(stored, "version"))
+    if version not in (1, 2, VERSION) or original is None or not isinstance(sleeps, dict):
         return None
     if pod.grace is None or stored.get("grace") != pod.grace or not 0 < original <= pod.grace:
         return None
@@ -50,11 +67,18 @@ def recorded_injection(pod: Pod) -> Injection | None:
     if not seen or not all(isinstance(name, str) and name in hooks for name in seen):
         return None
     for name, seconds in sleeps.items():
-        ours = type(seconds) is int and (sleep_hook(seconds, True), sleep_hook(seconds, False))
+        ours = type(seconds) is int and (
+            sleep_hook(seconds, True),
+            sleep_hook(seconds, False),
+            follow_hook(seconds),
+        )
         if not ours or hooks.get(name) not in ours:
             return None
     agents = dig_texts(stored, "agents")
     runtimes = {name: hook.agent.runtime for name, hook in hooks.items() if hook and hook.agent}
-    if (stored["version"] == 2) != bool(agents) or not agents.items() <= runtimes.items():
+    if not agents.items() <= runtimes.items():
         return None
-    return Injection(original, pod.grace, sleeps, seen, agents)
+    usual = whole(stored.get("usualGrace")) or 0
+    if usual and not original <= usual <= pod.grace:
+        return None
+    return Injection(original, pod.grace, sleeps, seen, agents, usual, version)

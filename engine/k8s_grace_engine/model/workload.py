@@ -31,7 +31,6 @@ class Container(NamedTuple):
     args: tuple[str, ...]
     # Only the variables that say something about shutdown; the rest may be secrets.
     env: Mapping[str, str]
-    optional_variables: tuple[str, ...] = ()  # taken from a key that may be absent
     env_from: tuple[tuple[str, str], ...] = ()  # whole ConfigMaps: name and prefix
     env_keys: tuple[tuple[str, str, str], ...] = ()  # variable, ConfigMap and key
     probe: str = ""  # the readiness probe's handler, such as "httpGet"
@@ -62,7 +61,7 @@ class Pod(NamedTuple):
     restarts: bool
     windows: bool
     architecture: str  # "" if the Pod may run on several
-    has_agent_names: bool  # it has its own use for a name or the path that the agents need
+    agent_obstacles: tuple[tuple[str, str], ...]  # a reason, and its container or "" for all
     shares_processes: bool
     readiness_gates: tuple[str, ...]
     has_volume_claim: bool

@@ -3,7 +3,8 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
-from ..base.settings import Settings, for_namespace, for_pod
+from ..base.settings import NONE, Settings, for_namespace, for_pod
+from ..hooks.agent import follow_hook
 from ..hooks.hook import sleep_hook
 from ..inventory import EMPTY, Inventory
 from ..model.platforms import is_platform_namespace
@@ -14,6 +15,7 @@ from ..traffic.lags import Lag, routing_lag
 from ..traffic.meshes import PlainProxy, plain_proxy
 from .agents.budget import hooked, plan_with_agents
 from .agents.choice import Refusal, choose
+from .agents.longer_wait import with_longer_wait
 from .budget import (
     Budget,
     grace_limit,
@@ -95,15 +97,18 @@ def why_left_alone(subject: Assessment) -> str:
     return "zero-delay" if subject.settings.delay == 0 else ""
 
 
-def assess_for_webhook(workload: Workload, settings: Settings) -> tuple[Assessment, list[Refusal]]:
+def assess_for_webhook(
+    workload: Workload, settings: Settings, kept: Mapping[str, str] | None = None
+) -> tuple[Assessment, list[Refusal]]:
     """With the budget that the webhook gives it, and why any agent that it asks for is refused."""
     subject = assess(workload, settings)
-    if not workload.pod.annotations:
+    if not workload.pod.annotations and settings.agent == NONE:
         return subject, []
     pod, traffic, settings = subject.pod, subject.traffic, subject.settings
-    runtimes, refusals = choose(pod, traffic, settings, why_left_alone(subject))
+    runtimes, refusals = choose(pod, traffic, settings, why_left_alone(subject), kept)
     if runtimes:
-        subject = subject._replace(budget=plan_with_agents(pod, traffic, settings, runtimes))
+        budget = plan_with_agents(pod, traffic, settings, runtimes)
+        subject = subject._replace(budget=with_longer_wait(budget, workload, traffic, settings))
     elif is_self_draining(pod):
         told = tuple((app, planned_variables(app, settings)) for app in traffic.apps)
         budget = plan(pod.with_variables(told), traffic, settings)
@@ -118,7 +123,9 @@ def as_injected(workload: Workload, settings: Settings) -> Workload:
     if why_left_alone(subject) or _refused_before_any_pod(workload):
         return workload
     added = {
-        container.path: sleep_hook(seconds, subject.settings.native_sleep)
+        container.path: follow_hook(seconds)
+        if budget.usual_grace
+        else sleep_hook(seconds, subject.settings.native_sleep)
         for container, seconds in budget.sleeps
     }
     return workload._replace(

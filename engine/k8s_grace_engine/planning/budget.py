@@ -39,6 +39,8 @@ class Budget(NamedTuple):
     # Only the webhook adds these.
     agents: tuple[Agent, ...] = ()
     variables: tuple[tuple[Container, Mapping[str, str]], ...] = ()
+    # If not 0, `grace` covers a delay that the agents work out, and the sleeps follow that delay.
+    usual_grace: int = 0
 
 
 def is_self_draining(pod: Pod) -> bool:

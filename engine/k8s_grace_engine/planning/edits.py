@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
 from ..base.fields import Object, Path, dig, dig_list, dig_text
-from ..hooks.agent import agent_command
+from ..hooks.agent import agent_command, follow_command
 from ..model.workload import Pod
 from .budget import Budget
 
@@ -22,7 +22,12 @@ def sleep_handler(seconds: int, native: bool) -> Object:
 
 def edits_for(pod: Pod, budget: Budget, native: bool) -> list[Edit]:
     edits = [
-        Edit((*container.path, "lifecycle", "preStop"), sleep_handler(seconds, native))
+        Edit(
+            (*container.path, "lifecycle", "preStop"),
+            {"exec": {"command": follow_command(seconds, budget.usual_grace)}}
+            if budget.usual_grace
+            else sleep_handler(seconds, native),
+        )
         for container, seconds in budget.sleeps
     ]
     edits += [

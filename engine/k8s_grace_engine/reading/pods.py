@@ -16,17 +16,16 @@ from ..base.fields import (
 )
 from ..base.settings import PREFIX
 from ..base.spelling import shown
-from ..hooks.agent import MOUNT
 from ..hooks.effect import UNKNOWN, Environment
 from ..hooks.handler import read_hook
 from ..hooks.hook import Hook
 from ..model.annotations import MIRROR
 from ..model.platforms import is_windows, required_label
 from ..model.ports import scraped_port
-from ..model.runtimes import INIT_CONTAINER, VOLUME, asks_for_agent
 from ..model.variables import telling
 from ..model.workload import DEFAULT_GRACE, GRACE, Container, Pod, Port
 from ..servers import read_shutdown
+from .agent_obstacles import agent_obstacles
 
 # Hooks reach us from anyone who can make a Pod, so the work of reading its scripts is bounded:
 # these steps for each in turn, and none for any after them.
@@ -147,7 +146,7 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         restarts=restart not in ("Never", "OnFailure") and not is_placeholder(restart),
         windows=is_windows(spec),
         architecture=required_label(spec, "arch"),
-        has_agent_names=asks_for_agent(annotations) and _has_agent_names(spec),
+        agent_obstacles=agent_obstacles(spec, metadata),
         shares_processes=spec.get("shareProcessNamespace") is True or spec.get("hostPID") is True,
         readiness_gates=tuple(
             [dig_text(gate, "conditionType") for gate in dig_list(spec, "readinessGates")]
@@ -156,22 +155,6 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         has_host_path="hostPath" in volumes,
         scraped=scraped_port(dig_texts(metadata, "annotations")),
         mesh=mesh_marks(metadata),
-    )
-
-
-def _has_agent_names(spec: Object) -> bool:
-    containers = dig_list(spec, "containers")
-    named = [
-        item
-        for item in (*containers, *dig_list(spec, "initContainers"))
-        if dig(item, "name") == INIT_CONTAINER
-    ]
-    has_volume = any(dig(volume, "name") == VOLUME for volume in dig_list(spec, "volumes"))
-    installed = has_volume and [dig(item, "command", 1) for item in named] == ["install"]
-    return (not installed and bool(named or has_volume)) or any(
-        f"{dig_text(mount, 'mountPath')}/".startswith(f"{MOUNT}/") and dig(mount, "name") != VOLUME
-        for item in containers
-        for mount in dig_list(item, "volumeMounts")
     )
 
 
@@ -235,11 +218,6 @@ def _with_references(container: Container, item: Object, variables: dict[str, st
         if isinstance(entry.get("name"), str)
     }
     return container._replace(
-        optional_variables=tuple(
-            variable
-            for variable, source in sources.items()
-            if any(dig(reference, "optional") for reference in source.values())
-        ),
         env_from=tuple(
             (config_map, dig_text(source, "prefix"))
             for source in dig_list(item, "envFrom")

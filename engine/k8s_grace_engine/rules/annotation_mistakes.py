@@ -6,14 +6,22 @@ from itertools import islice
 from ..base.fields import Fault, is_placeholder
 from ..base.settings import ANNOTATED, PREFIX, SPELLINGS
 from ..base.spelling import shown, unknown
-from ..model.annotations import AGENT, IGNORE, INJECT, MIRROR, SELF_DRAINING, STATUS
+from ..model.annotations import (
+    IGNORE,
+    INJECT,
+    MIRROR,
+    SELF_DRAINING,
+    STATUS,
+    STREAMS,
+    WEBSOCKET_NOTICE,
+)
 from ..model.ignoring import ALL, rule_names
 from ..model.runtimes import is_agent_key
 from ..planning.agents.choice import UNKNOWN_CONTAINER, mistakes
 from ..planning.assessment import Assessment
 
-_DURATIONS = {PREFIX + name for name in ANNOTATED}
-_OF_PODS = {*_DURATIONS, INJECT, SELF_DRAINING, AGENT}
+_SETTINGS = {PREFIX + name for name in ANNOTATED}
+_OF_PODS = {*_SETTINGS, INJECT, SELF_DRAINING, STREAMS, WEBSOCKET_NOTICE}
 _KNOWN = {*_OF_PODS, IGNORE, STATUS}
 _MOST_OF_A_NAMESPACE = 10
 
@@ -27,7 +35,7 @@ def namespace_mistakes(
         for key, why in refused.items()
         if not is_placeholder(annotations[key])
     ]
-    others = (key for key in annotations if key.startswith(PREFIX) and key not in _DURATIONS)
+    others = (key for key in annotations if key.startswith(PREFIX) and key not in _SETTINGS)
     return [*mistakes, *map(_not_for_a_namespace, islice(others, _MOST_OF_A_NAMESPACE))]
 
 
@@ -35,8 +43,11 @@ def _not_for_a_namespace(key: str) -> tuple[str, str]:
     if key == INJECT:
         return f"{key} has no effect as an annotation of a Namespace", "make it a label"
     if key in _KNOWN or is_agent_key(key) or key.removeprefix(PREFIX) in SPELLINGS:
-        return f"{shown(key)} has no effect on a Namespace", "it takes delay, drain and margin"
-    return unknown("annotation", key, _DURATIONS), "correct it, or remove it"
+        return (
+            f"{shown(key)} has no effect on a Namespace",
+            "it takes agent, delay, drain, margin and max-delay",
+        )
+    return unknown("annotation", key, _SETTINGS), "correct it, or remove it"
 
 
 def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[Fault]:
@@ -71,6 +82,8 @@ def _mistake(
         return subject.refused[key], "correct it; until then the operator's setting applies"
     if key in (INJECT, SELF_DRAINING) and value.lower() not in ("true", "false"):
         return f"{key} cannot be {shown(value)}", 'write "true" or "false"'
+    if key == STREAMS and value.lower() not in ("keep", "close"):
+        return f"{key} cannot be {shown(value)}", 'write "keep" or "close"'
     if key == IGNORE or key.startswith(IGNORE + "."):
         for name in rule_names(value):
             if name != ALL and name not in rules:

@@ -41,7 +41,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
     if not asks_for_agent(pod.annotations) or (left_alone := why_left_alone(subject)) == "partial":
         return
     for refusal in choose(pod, subject.traffic, subject.settings, left_alone).refusals:
-        if refusal.container is not None:  # a mistyped annotation is invalid-field's
+        # A mistyped annotation is invalid-field's.
+        if refusal.container is not None and refusal.annotation:
             yield Finding(
                 f"it gets no agent: {refusal.message}",
                 Pointer((*pod.annotations_path, refusal.annotation), "has no effect"),

@@ -1,23 +1,23 @@
-"""Which containers get the agent that their Pod asks for, and why the others do not."""
+"""Which containers get the agent that their Pod asks for or inherits, and why the others do not."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import NamedTuple
 
 from ...base.fields import Path, is_placeholder
-from ...base.settings import Settings
+from ...base.settings import AGENTS, NONE, Settings
 from ...base.spelling import unknown
 from ...hooks.agent import MOUNT
 from ...model.annotations import AGENT, SELF_DRAINING
-from ...model.runtimes import ARCHITECTURES, INIT_CONTAINER, NONE, RUNTIMES, VOLUME, is_agent_key
+from ...model.runtimes import ARCHITECTURES, INIT_CONTAINER, VOLUME, WANTED, is_agent_key
 from ...model.workload import Container, Pod
 from ...traffic import Traffic
-from ..budget import grace_limit, is_self_draining
+from ..budget import grace_limit, is_self_draining, waits_by_itself
 
 UNKNOWN_RUNTIME, UNKNOWN_CONTAINER = "unknown-runtime", "unknown-container"
 
 
 class Refusal(NamedTuple):
-    annotation: str
+    annotation: str  # "" if the Pod did not ask, and only inherits the setting
     container: str | None
     reason: str  # as a name
     message: str
@@ -29,22 +29,46 @@ class Choice(NamedTuple):
     refusals: list[Refusal]
 
 
-def choose(pod: Pod, traffic: Traffic, settings: Settings, left_alone: str = "") -> Choice:
-    """`left_alone` is why the webhook will not touch the Pod at all, if it will not."""
+def choose(
+    pod: Pod,
+    traffic: Traffic,
+    settings: Settings,
+    left_alone: str = "",
+    kept: Mapping[str, str] | None = None,
+) -> Choice:
+    """`left_alone` is why the webhook will not touch the Pod at all, if it will not.
+
+    `kept` has the agents of an earlier pass, by container. They stay, even if a newcomer has turned
+    their container into a companion.
+    """
     choice = Choice({}, list(mistakes(pod)))
     for container in pod.containers:
         key = f"{AGENT}.{container.name}"
         if key not in pod.annotations and container.path in traffic.app_paths:
             key = AGENT
         runtime = pod.annotations.get(key, "").lower()
-        if runtime not in RUNTIMES or (container.hook and container.hook.agent):
+        if key not in pod.annotations:
+            inherits = not left_alone and _inherits(pod, container, traffic, settings)
+            key, runtime = "", settings.agent if inherits else NONE
+        runtime = (kept or {}).get(container.name, runtime)
+        if runtime not in WANTED or (container.hook and container.hook.agent):
             continue
-        obstacles = _obstacles(pod, container, runtime, settings, left_alone)
+        obstacles = _obstacles(pod, container, settings, left_alone, asked=bool(key))
         if obstacle := next(obstacles, None):
             choice.refusals.append(Refusal(key, container.name, *obstacle))
         else:
             choice.runtimes[container.path] = runtime
     return choice
+
+
+def _inherits(pod: Pod, container: Container, traffic: Traffic, settings: Settings) -> bool:
+    """Only an app that needs a sleep does: no sidecar, worker or server that waits by itself."""
+    return (
+        traffic.level != "none"
+        and container.path in traffic.app_paths
+        and all(worker.path != container.path for worker in traffic.workers)
+        and not waits_by_itself(container, pod, settings)
+    )
 
 
 def mistakes(pod: Pod) -> Iterator[Refusal]:
@@ -53,8 +77,8 @@ def mistakes(pod: Pod) -> Iterator[Refusal]:
         if not is_agent_key(key) or is_placeholder(value):
             continue
         name = key.partition(".")[2]
-        if value.lower() not in (*RUNTIMES, NONE):
-            message = unknown("runtime", value, [*RUNTIMES, NONE])
+        if value.lower() not in AGENTS:
+            message = unknown("runtime", value, AGENTS)
             yield Refusal(key, None, UNKNOWN_RUNTIME, f"{key}: {message}", "correct it")
         elif key != AGENT and name not in names and value.lower() != NONE:
             message = unknown("container", name, list(names)[:20])
@@ -63,15 +87,15 @@ def mistakes(pod: Pod) -> Iterator[Refusal]:
 
 
 def _obstacles(
-    pod: Pod, container: Container, runtime: str, settings: Settings, left_alone: str
+    pod: Pod, container: Container, settings: Settings, left_alone: str, asked: bool
 ) -> Iterator[tuple[str, str, str]]:
-    hook, variable = container.hook, RUNTIMES[runtime].variable
-    remove = "remove the annotation"
+    hook, remove = container.hook, "remove the annotation"
+    found = {reason for reason, name in pod.agent_obstacles if name in ("", container.name)}
     if left_alone:
         yield "left-alone", f"the webhook leaves this Pod alone ({left_alone})", remove
     if pod.windows:
         yield "windows", "there is none for Windows", remove
-    if pod.architecture not in ("", *ARCHITECTURES):
+    if pod.architecture not in ("", *ARCHITECTURES) or "architecture" in found:
         yield "architecture", f"there is one only for {' and '.join(ARCHITECTURES)}", remove
     if is_self_draining(pod):
         yield "self-draining", "the app waits by itself", f"{remove}, or {SELF_DRAINING}"
@@ -79,15 +103,14 @@ def _obstacles(
         yield "own-hook", "its preStop hook does more than sleep", "remove that hook"
     if hook and hook.min_seconds + settings.drain + settings.margin > grace_limit(pod, settings):
         yield "own-hook", "its preStop hook sleeps past max-grace", "shorten that hook"
-    if pod.has_agent_names:
+    if "name-taken" in found:
         names = f"the volume {VOLUME}, the path {MOUNT} or the container {INIT_CONTAINER}"
         yield "name-taken", f"the Pod has its own use for {names}", "rename that"
-    if variable in container.optional_variables and not RUNTIMES[runtime].survives_text:
-        message = f"its {variable} is optional, and extending it while it is absent stops the app"
-        yield "optional-variable", message, "remove optional: true"
-    words = (*container.command, *container.args, *container.env.values())
-    if (flag := RUNTIMES[runtime].fatal_flag) and any(flag in word for word in words):
-        yield "fatal-flag", f"with {flag}, an agent may keep it from starting", remove
+    if "little-memory" in found:
+        yield "little-memory", "its memory limit is below 32 MB", remove
+    if "own-profile" in found and not asked:
+        message = "its own seccomp or AppArmor profile may forbid our hook"
+        yield "own-profile", message, f"try {AGENT} on the Pod itself"
     if not settings.offers_agents:
         advice = "set the chart's agents.image.repository, or --agent-image"
         yield "no-image", "the webhook has no image of the agents", advice

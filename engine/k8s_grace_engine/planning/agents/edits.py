@@ -1,19 +1,25 @@
 """What a Pod needs besides the hook to load its agents. Nothing is added that it already has."""
 
+import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...base.fields import Object, Path, dig, dig_list, dig_text
 from ...base.settings import PLANNED_DELAY, PLANNED_DRAIN
 from ...hooks.agent import MOUNT
-from ...model.runtimes import INIT_CONTAINER, RUNTIMES, VOLUME, Runtime
-from ..budget import Agent
+from ...model.annotations import STREAMS, WEBSOCKET_NOTICE
+from ...model.runtimes import VOLUME
+from ...model.workload import GRACE, Pod
+from ..budget import Budget
 from ..edits import Edit, appending, setting_variables
+from .init_steps import DIRECTORY, PRELOAD, VOLUME_MOUNT, inspector, installer, state_directory
 
-_MOUNT = {"name": VOLUME, "mountPath": MOUNT}
+LOADER = f"{MOUNT}/loader.so"
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.
 _VOLUME = {"name": VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
-_NOBODY = 65532
+_PROBES = ("livenessProbe", "startupProbe", "readinessProbe")
+# A Pod that asks for this much grace by itself means its sessions to run on.
+_GRACE_FOR_SESSIONS = 120
 
 
 class AgentImage(NamedTuple):
@@ -21,23 +27,49 @@ class AgentImage(NamedTuple):
     pull_secrets: Sequence[str] = ()
 
 
-def agent_edits(
-    document: Object, spec: Path, agents: Sequence[Agent], image: AgentImage
-) -> Iterator[Edit]:
-    for container, call in agents:
+def agent_edits(document: Object, pod: Pod, budget: Budget, image: AgentImage) -> Iterator[Edit]:
+    """`pod` is as its owner wrote it, and `document` may have had an earlier pass."""
+    spec = dig(document, *pod.path)
+    steps = [installer(spec, dig(document, *budget.agents[0].container.path), image.name)]
+    for container, call in budget.agents:
+        app = dig(document, *container.path)
+        steps.append(inspector(app, call.runtime))
         variables = {
-            "K8S_GRACE_AGENT_DIR": f"{MOUNT}/state/{container.name}",
+            DIRECTORY: state_directory(container.name),
             PLANNED_DELAY: str(call.delay),
             PLANNED_DRAIN: str(call.drain),
+            **_options(document, pod, app),
         }
-        loading, shadowing = _loading(dig(document, *container.path), RUNTIMES[call.runtime])
-        yield from setting_variables(document, container.path, variables | loading, shadowing)
-        yield from _adding(document, (*container.path, "volumeMounts"), [_MOUNT], "mountPath")
-    installer = _installer(dig(document, *spec), dig(document, *agents[0].container.path), image)
+        preload, shadowing = _preloading(app)
+        yield from setting_variables(document, container.path, variables | preload, shadowing)
+        yield from _mounting(document, container.path)
+    for container, _ in budget.sleeps if budget.usual_grace else ():
+        variables = {DIRECTORY: state_directory(container.name)}
+        yield from setting_variables(document, container.path, variables)
+        yield from _mounting(document, container.path)
+    yield from _init_steps(document, (*pod.path, "initContainers"), steps)
     secrets = [{"name": name} for name in image.pull_secrets]
-    yield from _adding(document, (*spec, "initContainers"), [installer], "name")
-    yield from _adding(document, (*spec, "volumes"), [_VOLUME], "name")
-    yield from _adding(document, (*spec, "imagePullSecrets"), secrets, "name")
+    yield from _adding(document, (*pod.path, "volumes"), [_VOLUME], "name")
+    yield from _adding(document, (*pod.path, "imagePullSecrets"), secrets, "name")
+
+
+def probe_edits(document: Object, pod: Pod, budget: Budget, earlier: int | None) -> Iterator[Edit]:
+    """A restart after a failed probe has the usual grace period, since callers do not go away.
+
+    `earlier` is the usual grace period of an earlier pass, which may have set the same fields.
+    """
+    seconds = budget.usual_grace or budget.grace
+    for container in (*pod.containers, *pod.sidecars):
+        for name in ("livenessProbe", "startupProbe"):
+            probe = dig(document, *container.path, name)
+            if not isinstance(probe, dict) or (present := probe.get(GRACE)) == seconds:
+                continue
+            if (present is None and budget.usual_grace) or (earlier and present == earlier):
+                yield Edit((*container.path, name, GRACE), seconds)
+
+
+def _mounting(document: Object, container: Path) -> list[Edit]:
+    return _adding(document, (*container, "volumeMounts"), [VOLUME_MOUNT], "mountPath")
 
 
 def _adding(document: Object, path: Path, items: Sequence[Object], key: str) -> list[Edit]:
@@ -45,67 +77,55 @@ def _adding(document: Object, path: Path, items: Sequence[Object], key: str) -> 
     return appending(document, path, [item for item in items if item[key] not in present])
 
 
-def _loading(container: Object, runtime: Runtime) -> tuple[dict[str, str], list[Object]]:
-    """The variables to set so that ours loads first and theirs stay, and any entry to add."""
-    name, ours, separator = runtime.variable, runtime.loader, runtime.separator
-    entries = [entry for entry in dig_list(container, "env") if dig(entry, "name") == name]
-    inherited = f"K8S_GRACE_OWN_{name}"
-    if entries and dig(entries[-1], "valueFrom"):
+def _init_steps(document: Object, path: Path, steps: Sequence[Object]) -> Iterator[Edit]:
+    """On a second pass they follow what another webhook, such as VPA's, has done to the app."""
+    by_name = {step["name"]: step for step in steps}
+    for index, present in enumerate(dig_list(document, *path)):
+        if step := by_name.get(dig_text(present, "name")):
+            for key in ("resources",) if step is steps[0] else ("resources", "image", "envFrom"):
+                if step.get(key) and step[key] != present.get(key):
+                    yield Edit((*path, index, key), step[key])
+    yield from _adding(document, path, steps, "name")
+
+
+def _preloading(container: Object) -> tuple[dict[str, str], list[Object]]:
+    """The variable to set so that ours loads and the Pod's own stays, or else an entry to add."""
+    entries = dig_list(container, "env")
+    own = [entry for entry in entries if dig(entry, "name") == PRELOAD]
+    value = dig_text(own[-1], "value") if own else ""
+    if LOADER in value:
+        return {}, []
+    reference = f"$({PRELOAD})"
+    is_used = any(reference in dig_text(entry, "value") for entry in entries)
+    if own and (is_used or dig(own[-1], "valueFrom")):
         # A later entry of the same name can refer to the earlier, which stays as it is.
-        return {}, [{"name": name, "value": f"{ours}{separator}$({name})"}]
-    if entries:
-        # On a second pass another injector may have put its own before ours, or after the
-        # reference, where Node would ignore it.
-        theirs = dig_text(entries[-1], "value")
-        reference = f"$({inherited})"
-        rest = _without(_without(theirs, ours, separator), reference, separator)
-        parts = [ours, rest, reference if reference in theirs else ""]
-        return {name: separator.join(filter(None, parts))}, []
-    if not dig_list(container, "envFrom"):
-        return {name: ours}, []
-    if runtime.survives_text:
-        return {inherited: f"$({name})", name: f"{ours}{separator}$({inherited})"}, []
-    return {"K8S_GRACE_REPLACED": f"$({name})", name: ours}, []  # so that the agent can say so
+        return {}, [{"name": PRELOAD, "value": f"{reference}:{LOADER}"}]
+    return {PRELOAD: f"{value}:{LOADER}" if value else LOADER}, []
 
 
-def _without(value: str, part: str, separator: str) -> str:
-    padded = f"{separator}{value}{separator}"
-    return padded.replace(f"{separator}{part}{separator}", separator)[1:-1]
+def _options(document: Object, pod: Pod, app: Object) -> dict[str, str]:
+    """What the hook and the agent must know, where that is not their default."""
+    options = {}
+    if paths := _check_paths(document, pod, app):
+        options["K8S_GRACE_CHECK_PATHS"] = paths
+    if dig(app, "terminationMessagePolicy") == "FallbackToLogsOnError":
+        options["K8S_GRACE_MESSAGE_PATH"] = ""  # any message would take the place of the log
+    elif (path := dig_text(app, "terminationMessagePath")) not in ("", "/dev/termination-log"):
+        options["K8S_GRACE_MESSAGE_PATH"] = path
+    streams = pod.annotations.get(STREAMS, "").lower()
+    if streams == "keep" or (streams != "close" and (pod.grace or 0) >= _GRACE_FOR_SESSIONS):
+        options["K8S_GRACE_STREAMS"] = "keep"
+    if notice := pod.annotations.get(WEBSOCKET_NOTICE):
+        options["K8S_GRACE_WEBSOCKET_NOTICE"] = notice
+    return {name: value.replace("$", "$$") for name, value in options.items()}  # or $(X) expands
 
 
-def _installer(spec: Object, app: Object, image: AgentImage) -> Object:
-    # An init container runs alone, so with the app's own resources it changes neither what the Pod
-    # takes from a quota nor its QoS class, and passes any LimitRange that the app does.
-    resources = {
-        bound: {
-            name: amount
-            for name in ("cpu", "memory", "ephemeral-storage")
-            if (amount := dig(app, "resources", bound, name)) is not None
-        }
-        for bound in ("requests", "limits")
-    }
-    return {
-        "name": INIT_CONTAINER,
-        "image": image.name,
-        "imagePullPolicy": "IfNotPresent",
-        "command": ["/agents/hook", "install", MOUNT],
-        "resources": {bound: amounts for bound, amounts in resources.items() if amounts},
-        "securityContext": _security(spec, app),
-        "volumeMounts": [_MOUNT],
-    }
-
-
-def _security(spec: Object, app: Object) -> Object:
-    """The restricted profile, with the app's user and seccomp profile: policies know those."""
-    context: Object = {
-        "allowPrivilegeEscalation": False,
-        "capabilities": {"drop": ["ALL"]},
-        "readOnlyRootFilesystem": True,
-        "runAsNonRoot": True,
-    }
-    for key in ("runAsUser", "runAsGroup", "seccompProfile"):
-        if value := dig(app, "securityContext", key):
-            context[key] = value
-    if dig(spec, "securityContext", "runAsUser") == 0:  # which runAsNonRoot would refuse to start
-        context.setdefault("runAsUser", _NOBODY)
-    return context
+def _check_paths(document: Object, pod: Pod, app: Object) -> str:
+    """Load balancers often ask for the same paths as the kubelet, under any name. "/" is real."""
+    paths = [dig_text(document, *pod.annotations_path, "prometheus.io/path")]
+    for probe in _PROBES:
+        paths.append(dig_text(app, probe, "httpGet", "path").partition("?")[0])
+        command = " ".join(map(str, dig_list(app, probe, "exec", "command")))[:4096]
+        paths += re.findall(r"(?:localhost|127\.0\.0\.1)[^/\s]{0,40}(/[\w./-]+)", command)
+    found = {"/" + path.removeprefix("/") for path in paths if "," not in path} - {"/"}
+    return ",".join(sorted(found))

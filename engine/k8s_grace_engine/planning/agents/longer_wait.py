@@ -1,0 +1,58 @@
+"""Which Pods' agents may work out a longer delay than the configured one, and how long."""
+
+from ...base.settings import AUTO, OWN_DELAY, Settings
+from ...hooks.argv import is_shell
+from ...model.workload import Container, Workload
+from ...traffic import Traffic
+from ...traffic.purposes import purpose_of
+from ..budget import Agent, Budget
+
+# Callers are taken to be gone when no real request has come on a new connection for this long.
+QUIET = 5
+
+
+def with_longer_wait(
+    budget: Budget, workload: Workload, traffic: Traffic, settings: Settings
+) -> Budget:
+    """The grace period grows by all that the delay may, so the app keeps its time after SIGTERM.
+
+    Our hooks then end each container when the usual grace period, and what was added to the
+    delay, have passed. So a Pod that needs no extra time takes none.
+    """
+    assert budget.grace is not None
+    extra = min(settings.max_delay - settings.delay, settings.max_grace - budget.grace)
+    if extra <= 0 or settings.delay_is_stated or not _ends_in_time(budget, workload, settings):
+        return budget
+    agents = []
+    for container, call in budget.agents:
+        quiet = QUIET if _callers_go_away(container, workload, traffic) else 0
+        may_register = call.runtime in (AUTO, "java")
+        longest = min(call.delay + extra, settings.max_delay) if quiet or may_register else 0
+        if longest > call.delay and container.path in traffic.app_paths:
+            call = call._replace(max_delay=longest, quiet=quiet)
+        agents.append(Agent(container, call._replace(kill_after=budget.grace)))
+    most = max(call.max_delay - call.delay for _, call in agents)
+    if most <= 0:
+        return budget
+    return budget._replace(
+        grace=budget.grace + most, agents=tuple(agents), usual_grace=budget.grace
+    )
+
+
+def _callers_go_away(container: Container, workload: Workload, traffic: Traffic) -> bool:
+    """A StatefulSet's and a DaemonSet's callers want that very Pod, and a consumer that waits
+    only takes more jobs."""
+    fetches = traffic.workers or purpose_of(container) == "worker"
+    return not fetches and workload.family not in ("stateful", "daemon")
+
+
+def _ends_in_time(budget: Budget, workload: Workload, settings: Settings) -> bool:
+    """Whether every container will wait for the app, and none for the longer grace period."""
+    pod = workload.pod
+    if pod.shares_processes or any(item.name not in settings.proxies for item in pod.sidecars):
+        return False
+    if any(OWN_DELAY in container.env for container, _ in budget.agents):
+        return False
+    # With no loader in it, a shell that runs a loop cannot be ended from within its container.
+    followers = [x for x, _ in budget.sleeps if not (x.command and is_shell(x.command[0]))]
+    return len(followers) + len(budget.agents) == len(pod.containers)

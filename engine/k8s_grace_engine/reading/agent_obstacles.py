@@ -1,0 +1,67 @@
+"""What in a Pod's spec would make the agents' init steps fail, and so keep it from starting."""
+
+import re
+from collections.abc import Iterator
+
+from ..base.fields import Object, dig, dig_list, dig_text
+from ..hooks.agent import MOUNT
+from ..model.runtimes import INIT_CONTAINER, INSPECTOR, VOLUME
+
+_WASM = "wasm|spin|slight|lunatic|wws"  # the handlers of containerd's shims for WebAssembly
+_APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
+# No Java, Node or Python server fits in less, and the init steps have the app's limits.
+_LEAST_MEMORY = 32_000_000
+_UNITS = {"": 1, "k": 10**3, "Ki": 2**10, "M": 10**6, "Mi": 2**20}
+
+
+def agent_obstacles(spec: Object, metadata: object) -> tuple[tuple[str, str], ...]:
+    """Each as the name of a reason, and the container that it concerns, or "" for all."""
+    return tuple(_obstacles(spec, metadata))
+
+
+def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
+    if ("volumes" in spec or "initContainers" in spec) and _has_agent_names(spec):
+        yield "name-taken", ""
+    if "runtimeClassName" in spec and re.search(_WASM, dig_text(spec, "runtimeClassName")):
+        yield "architecture", ""
+    if "securityContext" in spec and _is_confined(spec):
+        yield "own-profile", ""
+    annotations = dig(metadata, "annotations")
+    for container in dig_list(spec, "containers"):
+        if not isinstance(container, dict):
+            continue
+        name = dig_text(container, "name")
+        if ("securityContext" in container and _is_confined(container)) or (
+            annotations and dig_text(annotations, _APPARMOR + name).startswith("localhost/")
+        ):
+            yield "own-profile", name
+        if "resources" in container and _is_small(dig(container, "resources", "limits", "memory")):
+            yield "little-memory", name
+
+
+def _is_confined(holder: Object) -> bool:
+    """A profile that was made for one program may well forbid ours."""
+    profiles = "seccompProfile", "appArmorProfile"
+    return any(dig(holder, "securityContext", name, "type") == "Localhost" for name in profiles)
+
+
+def _is_small(limit: object) -> bool:
+    match = re.fullmatch(r"([0-9]{1,9})(k|Ki|M|Mi|)", str(limit))
+    return match is not None and 0 < int(match[1]) * _UNITS[match[2]] < _LEAST_MEMORY
+
+
+def _has_agent_names(spec: Object) -> bool:
+    containers = dig_list(spec, "containers")
+    named = [
+        item
+        for item in (*containers, *dig_list(spec, "initContainers"))
+        if dig_text(item, "name").startswith((INIT_CONTAINER, INSPECTOR))
+    ]
+    has_volume = any(dig(volume, "name") == VOLUME for volume in dig_list(spec, "volumes"))
+    steps = [dig_text(item, "command", 1) for item in named]
+    installed = has_volume and [step for step in steps if step != "inspect"] == ["install"]
+    return (not installed and bool(named or has_volume)) or any(
+        f"{dig_text(mount, 'mountPath')}/".startswith(f"{MOUNT}/") and dig(mount, "name") != VOLUME
+        for item in containers
+        for mount in dig_list(item, "volumeMounts")
+    )
