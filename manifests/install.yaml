@@ -180,6 +180,8 @@ spec:
             - --min-delay=5
             - --max-grace=300
             - --hook=auto
+            - --max-delay=120
+            - --agent=none
             - --deny-on=never
           env:
             - name: POD_NAMESPACE

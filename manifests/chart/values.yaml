@@ -14,11 +14,13 @@ drain: 15
 margin: 5
 minDelay: 5
 maxGrace: 300
+maxDelay: 120  # the longest delay that an agent works out by itself; 0 turns that off
+agent: none  # or auto: for every Pod that takes traffic, unless it or its Namespace says otherwise
 hook: auto  # or native, exec
 proxies: null  # a list of container names, in place of the built-in one
 kubeVersion: ""  # such as "1.29"; empty asks the cluster
 
-# For Pods annotated k8s-grace/agent. With no repository, none gets an agent.
+# With no repository, no Pod gets an agent.
 agents:
   image:
     repository: ""  # build agents/Dockerfile, push it, and name it here

@@ -65,6 +65,13 @@ spec:
             - --min-delay={{ .Values.minDelay }}
             - --max-grace={{ .Values.maxGrace }}
             - --hook={{ .Values.hook }}
+            {{- /* With --reuse-values, an older release has neither key. */}}
+            {{- if hasKey .Values "maxDelay" }}
+            - --max-delay={{ .Values.maxDelay }}
+            {{- end }}
+            {{- with .Values.agent }}
+            - --agent={{ . }}
+            {{- end }}
             {{- if kindIs "slice" .Values.proxies }}
             - {{ printf "--proxies=%s" (join "," .Values.proxies) | quote }}
             {{- end }}
