@@ -125,7 +125,7 @@ def _announce(event: Event, plan: Plan) -> None:
     access, workload = event.cluster.access, event.cluster.workload
     _say(f"This will {event.intent}")
     _say(f"  in namespace {access.namespace}, context {access.context} ({access.server}),")
-    _say(f"  and for up to {plan.max_time:g} s send {plan.rate:g} real {plan.method} requests/s")
+    _say(f"  and for up to {plan.max_time:g} s send {plan.rate:g} real {plan.requests} requests/s")
     for label in plan.labels:
         _say(f"  to {label}")
     if plan.rate < (needed := least_rate(workload.replicas)):

@@ -39,10 +39,10 @@ def diagnose(observed: Observation) -> list[Blame]:
     for failure in observed.failures:
         if blame := evidence.alone(failure):
             blames.append(blame)
-        elif failure.kind == "reset" and failure.reused:
+        elif failure.like == "reset" and failure.reused:
             cuts.append(failure)
         else:
-            routed[failure.stream.label, failure.kind in ROUTE_KINDS].append(failure)
+            routed[failure.stream.label, failure.like in ROUTE_KINDS].append(failure)
     bursts = []
     for failures in routed.values():
         found = list(_bursts(failures, evidence.gap))
@@ -82,7 +82,7 @@ def _are_echoes(bursts: list[list[Failure]]) -> bool:
     and a route that outlived it would lose more than one request. A stale conntrack entry loses
     exactly one, at any moment, however well that fits some Pod's stop.
     """
-    return all(len(x) == 1 and x[0].kind in ("timeout", "unreachable") for x in bursts)
+    return all(len(x) == 1 and x[0].like in ("timeout", "unreachable") for x in bursts)
 
 
 class _Evidence:
@@ -114,26 +114,26 @@ class _Evidence:
         """The Pod, if any, that had just been called ready."""
         index = bisect_right(self._starts, failure.moment + EARLY) - 1
         # A proxy, which may be late, would have answered with a status.
-        within = _LATE if failure.kind in ("timeout", "unreachable") else ROUTE_ARRIVES_WITHIN
+        within = _LATE if failure.like in ("timeout", "unreachable") else ROUTE_ARRIVES_WITHIN
         if index >= 0 and failure.moment - self._starts[index] <= within:
             return self._started[index]
         return None
 
     def alone(self, failure: Failure) -> Blame | None:
         """The cause of a failure that says nothing of routes."""
-        if failure.kind == "reset" and (life := self._killed_at(failure.ended)):
+        if failure.like == "reset" and (life := self._killed_at(failure.ended)):
             return Blame(failure, _why_killed(life, failure), life)
-        waited = failure.kind in ("timeout", "503", "504") and failure.ended - failure.sent > 1
+        waited = failure.like in ("timeout", "503", "504") and failure.ended - failure.sent > 1
         if waited and int(failure.sent) in self._congested:
             return Blame(failure, "overload", None)
-        if failure.kind == "refused" and (life := self._unprobed_and_only_suspect(failure)):
+        if failure.like == "refused" and (life := self._unprobed_and_only_suspect(failure)):
             return Blame(failure, "missing-readiness-probe", life)
-        if failure.kind in ROUTE_KINDS:
+        if failure.like in ROUTE_KINDS:
             return None
         for life in self._stopped:
             if life.setup.hasty_companion and _between(life.deleted, failure.ended, life.ended):
                 return Blame(failure, "sidecar-stops-first", life)
-        return None if failure.kind.isdigit() else Blame(failure, "unexplained", None)
+        return None if failure.like.isdigit() else Blame(failure, "unexplained", None)
 
     def _unprobed_and_only_suspect(self, failure: Failure) -> Life | None:
         """The address of a Pod that is gone is silent: only one that exists can refuse."""
@@ -163,7 +163,7 @@ class _Evidence:
         if starting and len(burst) == 1 and first.moment - (starting.ready or 0) > _LATE:
             starting = None  # so long a window takes in most of a rollout, and any stray failure
         down = any(start <= last.moment and first.moment <= end for start, end in self._outages)
-        answered = first.kind not in ROUTE_KINDS  # by an app, with an error
+        answered = first.like not in ROUTE_KINDS  # by an app, with an error
         # An app's errors that go on after the old Pod has exited come from the new one.
         outlasts = answered and stopping is not None and last.sent > stopping.ended + EARLY
         if starting and (not stopping or outlasts or (starts_fail and stopping.setup.wait > 0)):
@@ -171,7 +171,7 @@ class _Evidence:
             cause = "early-readiness" if probed else "missing-readiness-probe"
             yield from (Blame(x, cause, self.starting(x) or starting) for x in burst)
         elif stopping and answered:
-            cause = "in-flight-cut" if first.kind.startswith("5") else "unexplained"
+            cause = "in-flight-cut" if first.like.startswith("5") else "unexplained"
             yield from (Blame(x, cause, self.stopping(x) or stopping) for x in burst)
         elif stopping:
             cause = "no-ready-pod" if down else self._why_stop_hurt(stopping, burst)
@@ -183,7 +183,7 @@ class _Evidence:
         setup = life.setup
         # No request that was sent after the first failure failed: the route itself was gone.
         only_in_flight = all(
-            x.kind in ("reset", "502") and x.sent <= burst[0].ended for x in burst
+            x.like in ("reset", "502") and x.sent <= burst[0].ended for x in burst
         ) and (setup.waits or len(burst) > 1)
         if life.killed and self._killed_at(burst[0].moment):
             return _why_killed(life, burst[0])
@@ -221,7 +221,7 @@ def _why_killed(life: Life, cut: Failure) -> str:
     took_it_late = cut.sent > life.stops_serving + _LATE
     # Unless the connection is an old one: a server that has closed its port may serve on there.
     # A proxy, which answers 502, keeps such connections whatever its client does.
-    if took_it_late and (cut.reused or cut.kind == "502") and not life.kept_listening:
+    if took_it_late and (cut.reused or cut.like == "502") and not life.kept_listening:
         return "keep-alive-cut"
     ignored = took_it_late or life.setup.grace - life.setup.wait >= 20
     return "sigterm-ignored" if ignored else "short-grace"

@@ -13,17 +13,11 @@ from .load import Load
 from .observation import Observation
 from .plan import Plan, Stream
 from .progress import Progress
+from .protocols import first_aid
 
 # By then the verdict is in. It also bounds the drill's memory.
 MAX_FAILURES = 50_000
 _STEP_SECONDS = 0.1
-_HINTS = {
-    "tls": "see --cacert and --insecure",
-    "dns": "a Service's name resolves only inside the cluster",
-    "timeout": "is it reachable from here? See also --timeout",
-    "3": "redirects are not followed, as they may never reach a Pod: give the final URL",
-    "4": "check --method, --header and --data, or accept the status with --expect",
-}
 
 
 class Drill:
@@ -220,7 +214,7 @@ def _past(moment: float) -> bool:
 
 
 def _unhealthy(stream: Stream, kind: str) -> str:
-    hint = _HINTS.get(kind) or _HINTS.get(kind[0])
+    hint = first_aid(stream, kind)
     what = f"answers {kind}" if kind.isdigit() else f"fails ({kind})"
     return f"{stream.label} {what} on a {stream.connection} connection" + (
         f"; {hint}" if hint else ""

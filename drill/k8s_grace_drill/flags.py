@@ -7,6 +7,8 @@ from pathlib import Path
 
 from . import plan
 from .errors import DrillError
+from .protocols import check, default_method
+from .trust import Trust
 
 _EPILOG = """exit status: 0 no request failed; 1 some did; 2 no Pod was stopped (bad usage, an
 unhealthy URL, or you said no); 3 none failed, but the drill proves nothing, and says why"""
@@ -50,13 +52,18 @@ def parser() -> argparse.ArgumentParser:
     add("--version", action="version", version=f"%(prog)s {version('k8s-grace')}")
 
     add = found.add_argument_group("the request").add_argument
-    add("--url", action="append", required=True, help="leads to the workload; may be repeated")
+    add(
+        "--url",
+        action="append",
+        required=True,
+        help="leads to the workload, by http(s), h2c, h2, grpc(s) or ws(s); may be repeated",
+    )
     add("--indirect", action="store_true", help="a URL is the Service of Pods that call these")
     add("-X", "--method", help="GET, or POST if there is --data")
     add("-H", "--header", action="append", default=[], help="'Name: value', or @FILE of such lines")
-    add("-d", "--data", help="the body, or @FILE")
+    add("-d", "--data", help="the body or message, or @FILE")
     add("--expect", default="2xx", metavar="STATUSES", help="those that count as success (2xx)")
-    add("--cacert", metavar="FILE", help="trust this authority for an https URL")
+    add("--cacert", metavar="FILE", help="trust this authority for a URL with TLS")
     add("--insecure", action="store_true", help="do not check the URL's certificate")
 
     add = found.add_argument_group("the load").add_argument
@@ -93,13 +100,13 @@ def plan_of(flags: argparse.Namespace) -> plan.Plan:
     authorized = any(name.lower() == "authorization" for name, _ in headers)
     if authorized and any(stream.url.raw_user or stream.url.raw_password for stream in streams):
         raise DrillError("give either an Authorization header or a user in the URL, not both")
-    return plan.Plan(
+    made = plan.Plan(
         streams,
-        plan.method(flags.method or ("GET" if body is None else "POST")),
+        plan.method(flags.method or default_method(streams, body)),
         headers,
         body,
         plan.statuses(flags.expect),
-        plan.tls(flags.cacert, flags.insecure),
+        Trust(flags.cacert, flags.insecure),
         flags.timeout,
         flags.warm_up,
         flags.cool_down,
@@ -108,3 +115,5 @@ def plan_of(flags: argparse.Namespace) -> plan.Plan:
         flags.strict,
         flags.event,
     )
+    check(made)
+    return made

@@ -6,7 +6,9 @@ import time
 from collections import deque
 from itertools import count
 
-from .client import UNSENT, Caller, OneAddress, Outcome
+from .clients import caller_for
+from .clients.addresses import OneAddress
+from .clients.outcome import UNSENT, Outcome
 from .plan import Plan, Stream
 from .tally import Failure, Tally, tick
 
@@ -27,7 +29,7 @@ class _Sender:
         # No more than are each used once a second, or they would meet the server's idle timeout.
         self._most_idle = max(int(stream.rate), 1)
         wanted = min(_CONNECTIONS_PER_POD * replicas, self._most_idle, 256) if self._keeps else 1
-        self.callers = {Caller(plan, stream, self._resolver) for _ in range(wanted)}
+        self.callers = {caller_for(plan, self.tally, self._resolver) for _ in range(wanted)}
         self._idle = deque(self.callers)
 
     async def send(self) -> Outcome:
@@ -36,7 +38,7 @@ class _Sender:
         if self._idle:
             caller = self._idle.popleft()
         else:
-            self.callers.add(caller := Caller(self._plan, self._stream, self._resolver))
+            self.callers.add(caller := caller_for(self._plan, self.tally, self._resolver))
         outcome = await caller.send()
         if len(self._idle) < self._most_idle:
             self._idle.append(caller)
@@ -54,6 +56,7 @@ class _Sender:
             raise
         ended = time.monotonic()
         tally.cached += outcome.cached
+        tally.resent += outcome.resent
         if outcome.after_silent_close:
             tally.silent_closes[tick(sent)] += 1
         if outcome.failure == UNSENT:

@@ -27,7 +27,7 @@ def with_outages(observed: Observation, blames: list[Blame]) -> list[Blame]:
             return replace(blame, cause=_NO_BUDGET)
         # A proxy drops a Pod at its deletion, however long it goes on serving, and may do so late.
         vague = blame.cause in ("unexplained", "early-readiness")
-        for start, end in spans if vague and blame.failure.kind in ROUTE_KINDS else ():
+        for start, end in spans if vague and blame.failure.like in ROUTE_KINDS else ():
             if start - EARLY <= blame.failure.moment <= end + ROUTE_ARRIVES_WITHIN:
                 return Blame(blame.failure, cause, stopped[start])
         return replace(blame, cause=cause) if blame.cause == _NO_POD else blame

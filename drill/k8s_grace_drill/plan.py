@@ -1,7 +1,7 @@
 """What the user asked for: the request to send, where, and how often."""
 
+import base64
 import re
-import ssl
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,8 +11,28 @@ import webencodings
 from yarl import URL
 
 from .errors import DrillError
+from .trust import Trust
 
 Connection = Literal["new", "kept-alive"]
+Protocol = Literal["http1", "http2", "grpc", "websocket"]
+
+# By scheme: the protocol, and whether it runs in TLS.
+_SCHEMES: dict[str, tuple[Protocol, bool]] = {
+    "http": ("http1", False),
+    "https": ("http1", True),
+    "h2c": ("http2", False),
+    "h2": ("http2", True),
+    "grpc": ("grpc", False),
+    "grpcs": ("grpc", True),
+    "ws": ("websocket", False),
+    "wss": ("websocket", True),
+}
+# Those that an app gives to a call that it has read, as it gives an HTTP status of 4xx.
+GRPC_REFUSALS = tuple(
+    f"grpc-{name}"
+    for name in "invalid-argument not-found already-exists permission-denied failed-precondition "
+    "out-of-range unimplemented unauthenticated".split()
+)
 
 # What --event takes, and what each is called in a sentence.
 EVENT_NAMES = {"restart": "restart", "evict": "eviction", "scale-down": "scale-down"}
@@ -37,6 +57,23 @@ class Stream:
     connection: Connection
     rate: float
 
+    @property
+    def protocol(self) -> Protocol:
+        return _SCHEMES[self.url.scheme][0]
+
+    @property
+    def secure(self) -> bool:
+        return _SCHEMES[self.url.scheme][1]
+
+    @property
+    def port(self) -> int:
+        return self.url.explicit_port or (443 if self.secure else 80)
+
+    @property
+    def grpc_method(self) -> str:
+        """Empty for the health check."""
+        return self.url.raw_path.rstrip("/")
+
 
 @dataclass(frozen=True)
 class Plan:
@@ -44,8 +81,8 @@ class Plan:
     method: str = "GET"
     headers: tuple[tuple[str, str], ...] = field(default=(), repr=False)
     body: bytes | None = field(default=None, repr=False)
-    expected: frozenset[int] = frozenset(range(200, 300))
-    tls: ssl.SSLContext | bool = True
+    expected: frozenset[int | str] = frozenset(range(200, 300))
+    trust: Trust = field(default_factory=Trust)
     timeout: float = 5
     warm_up: float = 3
     cool_down: float = 5
@@ -66,6 +103,29 @@ class Plan:
     def rate(self) -> float:
         """Requests a second to each URL."""
         return round(sum(stream.rate for stream in self.streams) / len(self.labels), 6)
+
+    @property
+    def requests(self) -> str:
+        """What is sent, as in "50 POST requests/s"."""
+        names = {"grpc": "gRPC", "websocket": "WebSocket"}
+        return " and ".join(dict.fromkeys(names.get(x.protocol, self.method) for x in self.streams))
+
+    def authority(self, stream: Stream) -> str:
+        """With a Host header, the user is calling an ingress by its address."""
+        hosts = (value for name, value in self.headers if name.lower() == "host")
+        return next(hosts, stream.url.host_port_subcomponent or "")
+
+    def tls_name(self, stream: Stream) -> str | None:
+        name = re.sub(r":[0-9]+$", "", self.authority(stream)).strip("[]").rstrip(".")
+        return name if stream.secure else None
+
+    def fields(self, stream: Stream) -> list[tuple[str, str]]:
+        """The headers as HTTP/2 carries them: in lower case, and with no Host."""
+        found = [(name.lower(), value) for name, value in self.headers if name.lower() != "host"]
+        if stream.url.user or stream.url.password:
+            login = f"{stream.url.user or ''}:{stream.url.password or ''}".encode()
+            found.append(("authorization", f"Basic {base64.b64encode(login).decode()}"))
+        return found
 
 
 def streams(
@@ -93,18 +153,19 @@ def _url(text: str) -> URL:
     try:
         url = URL(text.strip())
         host = url.raw_host or ""
-        if url.scheme in ("http", "https") and re.fullmatch(r"[\w.:%-]+", host, re.ASCII):
+        if url.scheme in _SCHEMES and re.fullmatch(r"[\w.:%-]+", host, re.ASCII):
             host.encode("idna")  # as the resolver will: it refuses an empty or overlong label
             return url
     except ValueError:
         pass
-    raise DrillError("--url must look like http://HOST[:PORT]/PATH, or https://")
+    schemes = ", ".join(_SCHEMES)
+    raise DrillError(f"--url must look like http://HOST[:PORT]/PATH; the schemes are {schemes}")
 
 
 def _label(url: URL) -> str:
     """The origin alone: a token may stand in the user name, the query or the path."""
     more = "/..." if url.raw_path_qs != "/" else ""
-    port = "" if url.is_default_port() else f":{url.port}"
+    port = "" if url.is_default_port() or not url.port else f":{url.port}"
     return f"{url.scheme}://{url.host_subcomponent}{port}{more}"
 
 
@@ -159,19 +220,16 @@ def _read(path: str) -> bytes:
     return data
 
 
-def statuses(text: str) -> frozenset[int]:
-    found: set[int] = set()
+def statuses(text: str) -> frozenset[int | str]:
+    found: set[int | str] = set()
     for item in text.lower().replace(" ", "").split(","):
-        if not re.fullmatch(r"[2-4]([0-9]{2}|xx)", item):
-            raise DrillError("--expect takes statuses from 200 to 499, such as 201 or 2xx,404")
-        found.update(range(int(item.replace("x", "0")), int(item.replace("x", "9")) + 1))
+        if item in GRPC_REFUSALS:
+            found.add(item)
+        elif re.fullmatch(r"[2-4]([0-9]{2}|xx)", item):
+            found.update(range(int(item.replace("x", "0")), int(item.replace("x", "9")) + 1))
+        else:
+            raise DrillError(
+                "--expect takes statuses from 200 to 499, such as 201 or 2xx,404, "
+                f"and for gRPC {', '.join(GRPC_REFUSALS)}"
+            )
     return frozenset(found)
-
-
-def tls(authority: str | None, insecure: bool) -> ssl.SSLContext | bool:
-    if insecure or authority is None:
-        return not insecure
-    try:
-        return ssl.create_default_context(cafile=authority)
-    except OSError as error:
-        raise DrillError(f"cannot use --cacert {authority}: {error.strerror}") from None

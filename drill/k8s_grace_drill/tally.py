@@ -4,9 +4,19 @@ from collections import Counter
 from dataclasses import dataclass, field
 from itertools import accumulate
 
-from .plan import Stream
+from .plan import GRPC_REFUSALS, Stream
 
 TICKS = 10  # a second; successes are only counted, so that memory does not grow with the rate
+_LIKE = {
+    "refused-stream": "reset",
+    "ws-1006": "reset",
+    "ws-1013": "503",
+    "ws-1014": "502",
+    "grpc-unavailable": "503",
+    "grpc-deadline-exceeded": "504",
+    "grpc-resource-exhausted": "429",
+    **dict.fromkeys(GRPC_REFUSALS, "400"),
+}
 
 
 @dataclass(frozen=True, slots=True)
@@ -18,9 +28,14 @@ class Failure:
     reused: bool = False
 
     @property
+    def like(self) -> str:
+        """The kind that the same fault has over HTTP/1, which is all that the diagnosis knows."""
+        return _LIKE.get(self.kind, "500" if self.kind.startswith(("grpc-", "ws-")) else self.kind)
+
+    @property
     def moment(self) -> float:
         """When it went wrong. One that never reached a Pod was lost from the start."""
-        return self.sent if self.kind in ("timeout", "unreachable", "503", "504") else self.ended
+        return self.sent if self.like in ("timeout", "unreachable", "503", "504") else self.ended
 
 
 @dataclass
@@ -34,6 +49,8 @@ class Tally:
     silent_closes: Counter[int] = field(default_factory=Counter)  # by the tick of noticing
     abandoned: int = 0  # still in flight when the user would wait no longer
     cached: int = 0
+    resent: int = 0  # gRPC calls that a server turned away unread
+    closes: Counter[int] = field(default_factory=Counter)  # WebSockets that ended, by their code
 
     @property
     def sent(self) -> int:

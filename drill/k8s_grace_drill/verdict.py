@@ -100,6 +100,14 @@ def _doubts(observed: Observation) -> Iterator[str]:
         yield f"{abandoned:,} requests were still unanswered when the drill ended."
     if cached := sum(tally.cached for tally in observed.tallies):
         yield f"{cached:,} answers came from a cache (they had an Age header), not from a Pod."
+    if observed.plan.event == "restart" and observed.finished and not observed.plan.indirect:
+        for tally in observed.tallies:
+            kind = tally.stream.protocol, tally.stream.connection
+            if kind == ("websocket", "kept-alive") and not tally.closes:
+                yield (
+                    f"No WebSocket to {tally.stream.label} ended, though every Pod was replaced. "
+                    "If a gateway holds the sockets and calls these Pods, give --indirect."
+                )
     if observed.plan.rate < (needed := least_rate(observed.replicas)):
         yield f"The rate is too low to show a short gap: use --rate {needed} or more."
 
@@ -131,6 +139,11 @@ def _notes(observed: Observation) -> Iterator[str]:
     if unknown := sum(life.gone is not None and not life.exit_known for life in observed.old):
         yield f"Pods whose exit status was not seen, and that may have been SIGKILLed: {unknown}."
     yield from placement(observed)
+    if resent := sum(tally.resent for tally in observed.tallies):
+        yield (
+            f"gRPC calls that crossed a GOAWAY, were turned away unread, and went again on a new "
+            f"connection: {resent:,}. gRPC's libraries do the same, unless retries are disabled."
+        )
     if observed.failed:
         return
     for label in observed.plan.labels:

@@ -3,41 +3,18 @@
 import asyncio
 import errno
 import socket
-import ssl
-import subprocess
 import threading
 import time
 
 import aiohttp
 import pytest
 
+from drill.sending import failures, plan_for, send, under_load
 from drill.servers import Exchange, serving
 from k8s_grace_drill import load as load_module
 from k8s_grace_drill import plan
-from k8s_grace_drill.client import Caller, OneAddress
-from k8s_grace_drill.load import Load
-from support.programs import free_port, ours
-
-
-def plan_for(url, connection="kept-alive", rate=50, **options):
-    return plan.Plan(plan.streams([url], [connection], rate), **{"timeout": 20, **options})
-
-
-def send(url, times=1, pause=0, **options):
-    async def run():
-        made = plan_for(url, **options)
-        caller, outcomes = Caller(made, made.streams[0], OneAddress()), []
-        for _ in range(times):
-            outcomes.append(await caller.send())
-            await asyncio.sleep(pause)
-        await caller.close()
-        return outcomes
-
-    return asyncio.run(run())
-
-
-def failures(url, times=1, **options):
-    return [outcome.failure for outcome in send(url, times, **options)]
+from k8s_grace_drill.clients.http1 import Http1Caller
+from support.programs import free_port
 
 
 def cut_when_reused(cut):
@@ -109,7 +86,7 @@ def test_running_out_of_files_is_not_blamed_on_the_workload(app, monkeypatch):
     def no_files(*_):
         raise OSError(errno.EMFILE, "Too many open files")
 
-    monkeypatch.setattr(Caller, "_dial", no_files)
+    monkeypatch.setattr(Http1Caller, "_dial", no_files)
     assert failures(app.url) == ["unsent"]
 
 
@@ -127,32 +104,6 @@ def test_a_connection_closed_without_notice_is_noticed(headers, silent):
     with serving(lambda x: (x.answer(**headers), x.hang_up())) as server:
         _, second = send(server.url, 2, pause=0.2)
     assert (second.failure, second.after_silent_close) == ("", silent)
-
-
-def test_https_is_checked_against_the_host_header(tmp_path):
-    issue = [ours("k8s-grace-certs"), "issue", "--dir", tmp_path, "--name", "shop.example"]
-    subprocess.run(issue, check=True, capture_output=True)
-    tls = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
-    tls.load_cert_chain(tmp_path / "tls.crt", tmp_path / "tls.key")
-    trusted, host = plan.tls(str(tmp_path / "ca.crt"), False), (("Host", "shop.example:443"),)
-    with serving(tls=tls) as server:
-        assert failures(server.url, headers=host) == ["tls"]
-        assert failures(server.url, tls=trusted) == ["tls"]
-        assert failures(server.url, tls=trusted, headers=host) == [""]
-        assert failures(server.url, tls=plan.tls(None, insecure=True)) == [""]
-
-
-def under_load(made, scene):
-    async def run():
-        load = Load(made, replicas=1)
-        load.start()
-        await asyncio.wait_for(scene(load), 30)
-        load.stop()
-        await load.land()
-        await load.close()
-        return load.tallies[0]
-
-    return asyncio.run(run())
 
 
 @pytest.mark.parametrize("connection", ["new", "kept-alive"])

@@ -56,11 +56,14 @@ def _stream(tally: Tally) -> dict[str, object]:
     return {
         "url": tally.stream.label,
         "connection": tally.stream.connection,
+        "protocol": tally.stream.protocol,
         "sent": tally.sent,
         "failed": len(tally.failures),
         "kinds": tally.kinds,
         "unsent": tally.unsent.total(),
         "silent_closes": tally.silent_closes.total(),
+        "resent": tally.resent,
+        "close_codes": {str(code): count for code, count in tally.closes.most_common()},
         "p50_ms": tally.latency(0.5),
         "p99_ms": tally.latency(0.99),
     }

@@ -1,6 +1,7 @@
 """The verdict for a terminal, and the sentences and cells that the HTML report shares with it."""
 
 import textwrap
+from collections import Counter
 from collections.abc import Iterator, Mapping
 
 from k8s_grace_engine.base.wording import printable
@@ -40,14 +41,23 @@ def facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
     )
     held = "held" if verdict.rate_held else "NOT held"
     each = " to each URL" if len(plan.labels) > 1 else ""
-    yield "load", f"{plan.method}, {plan.rate:g} requests/s{each} ({held}), no retries"
+    yield "load", f"{plan.requests}, {plan.rate:g} requests/s{each} ({held}), no retries"
     yield _event(observed)
     killed = [f"{life.name} ({', '.join(life.killed)})" for life in observed.lives if life.killed]
     more = f" and {len(killed) - _NAMED_PODS} more" if len(killed) > _NAMED_PODS else ""
     yield "SIGKILL", ", ".join(killed[:_NAMED_PODS]) + more if killed else "none seen"
+    if any(stream.protocol == "websocket" for stream in plan.streams):
+        yield "sockets", _endings(observed)
     if delay := verdict.delay:
         lag = f"routes outlived a Pod's deletion by {delay.measured:.1f} s"
         yield "delay", f"{lag}; use {delay.suggested} s or more"
+
+
+def _endings(observed: Observation) -> str:
+    codes = sum((tally.closes for tally in observed.tallies), Counter[int]())
+    cut = codes.pop(1006, 0)
+    told = f" ({counted({str(code): count for code, count in codes.most_common()})})" * bool(codes)
+    return f"{codes.total():,} told with a close frame{told}, {cut:,} cut with none (1006)"
 
 
 def _event(observed: Observation) -> tuple[str, str]:
