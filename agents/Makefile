@@ -5,7 +5,7 @@ COMPILER.amd64 := x86_64-linux-gnu-gcc
 COMPILER.arm64 := aarch64-linux-gnu-gcc
 
 # The loader may refer to nothing that loader/libc.h does not list, so the compiler must add nothing.
-LOADER_FLAGS := -std=gnu11 -Os -Wall -Wextra -Wconversion -Werror -fPIC -fvisibility=hidden \
+LOADER_FLAGS := -std=gnu11 -Os -Wall -Wextra -Wconversion -Wwrite-strings -Werror -fPIC -fvisibility=hidden \
 	-fno-builtin -fno-stack-protector -U_FORTIFY_SOURCE -shared -nostdlib -s \
 	-Wl,--hash-style=both,-z,now,-z,noexecstack,-z,noseparate-code
 

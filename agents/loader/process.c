@@ -96,8 +96,9 @@ void set_variable(const char *name, const char *value) {
 // The entry is renamed and not removed, since some runtimes look for the kernel's data behind the
 // end of the list.
 void hide_variable(const char *name) {
+    static char instead[] = "K8S_GRACE_WITHDRAWN=1"; // no constant: bash writes to its entries
     char **entry = entry_of(name);
-    if (entry) *entry = "K8S_GRACE_WITHDRAWN=1";
+    if (entry) *entry = instead;
 }
 
 void start_again(void) {

@@ -20,6 +20,8 @@ from contextlib import closing, suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from k8s_grace_engine.base.settings import Settings
+
 from . import manifests
 from .agents import image_files
 from .programs import free_port, need, unavailable, wait_for
@@ -61,6 +63,7 @@ class Pod:
     settings   Annotations, less their prefix. The default is a delay of 2 s.
     container  Fields that replace the container's own, such as a probe. None removes one.
     mounts     Further paths in the app's image, each with the file or directory that it shows.
+    flags      The webhook's own Settings.
     ready      False for a command that does not listen on PORT.
 
     In the command and in all values, @HOME and @PORT stand for the Pod's own.
@@ -81,6 +84,7 @@ class Pod:
         container=(),
         mounts=(),
         ready=True,
+        flags=None,
     ):
         _need_namespaces()
         self._scratch = tempfile.TemporaryDirectory(prefix="pod-")
@@ -110,7 +114,8 @@ class Pod:
                 manifests.container(**fields | dict(container)),
                 annotations={f"k8s-grace/{name}": str(value) for name, value in asked.items()},
                 terminationGracePeriodSeconds=grace,
-            )
+            ),
+            flags or Settings(),
         )
         self.spec = self.admitted.pod["spec"]
         (self.app,) = self.spec["containers"]
