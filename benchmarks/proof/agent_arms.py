@@ -1,13 +1,13 @@
 """Stock Spring, Express and Flask apps: each with its agent, and with the sleep alone."""
 
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
 import stage
 from drilling import drill
-from outcome import Outcome, Size, is_control
+from outcome import Outcome, Size, is_control, subject_of
 
 from support import spring, stock
 from support.cluster import Cluster
@@ -15,20 +15,17 @@ from support.programs import need
 
 NAME = "stock"
 SIZE = Size(replicas=4, rate=200)
-RUNTIMES = {"node": "node", "gunicorn": "python", "spring": "java", "eureka": "java"}
+APPS: dict[str, Callable[[Cluster], stock.Stock]] = {
+    "node": stock.express,
+    "gunicorn": stock.flask,
+    "spring": lambda cluster: stock.spring_app(cluster, "spring", spring.service()),
+}
 
 
 def find_programs(arm: str) -> None:
-    need("haproxy")
-    need("go", "golang-go")
-    if runtime_of(arm) == "java":
-        need("mvn", "maven")
-    if runtime_of(arm) == "node":
-        need("npm")
-
-
-def runtime_of(arm: str) -> str:
-    return RUNTIMES[arm.removesuffix("-sleep")]
+    """The agents' image has all three agents, whichever an arm needs."""
+    for program, package in {"haproxy": "", "go": "golang-go", "mvn": "maven", "npm": ""}.items():
+        need(program, package)
 
 
 @contextmanager
@@ -38,24 +35,14 @@ def staged(cluster: Cluster) -> Iterator[None]:
     stage.remove(cluster, NAME)
 
 
-def manifest(
-    arm: str, name: str, spec: dict[str, object], replicas: int, delay: int | None = None
-) -> dict[str, object]:
-    """An arm differs from its control in one annotation."""
-    annotations = {} if is_control(arm) else {"k8s-grace/agent": runtime_of(arm)}
-    if delay:
-        annotations["k8s-grace/delay"] = str(delay)
+def manifest(arm: str, name: str, spec: dict[str, object], replicas: int) -> dict[str, object]:
+    """An arm differs from its control in one annotation. Neither states a delay."""
+    annotations = {} if is_control(arm) else {"k8s-grace/agent": "auto"}
     return stage.deployment(name, spec, replicas, annotations)
 
 
 def deploy(cluster: Cluster, arm: str, size: Size) -> None:
-    match runtime_of(arm):
-        case "node":
-            app = stock.express(cluster)
-        case "python":
-            app = stock.flask(cluster)
-        case _:
-            app = stock.spring_app(cluster, "spring", spring.service())
+    app = APPS[subject_of(arm)](cluster)
     stage.new_service(cluster, NAME, stock.PORT)
     stage.deploy(cluster, manifest(arm, NAME, stock.pod_spec(app), size.replicas), NAME)
     time.sleep(stage.LAG_SECONDS + 1)

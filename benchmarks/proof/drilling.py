@@ -1,4 +1,4 @@
-"""One rollout by k8s-grace-drill, as an Outcome."""
+"""One rollout by the drill, as an Outcome."""
 
 import json
 import subprocess
@@ -22,10 +22,17 @@ def drill(
     flags: Sequence[str] = (),
 ) -> Outcome:
     """`urls` are by the name of their path, and share the rate."""
-    command = [ours("k8s-grace-drill"), f"deployment/{deployment}", "--context", cluster.context]
+    command = [ours("k8s-grace"), "drill", f"deployment/{deployment}", "--context", cluster.context]
     command += [f"--url={url}" for url in urls.values()]
-    command += ["--header=Content-Type: application/json", '--data={"cents": 500}', "--yes"]
-    command += [f"--rate={rate / len(urls)}", "--max-time=400", "--json", f"--report={report}"]
+    if all(url.startswith("http") for url in urls.values()):
+        command += ["--header=Content-Type: application/json", '--data={"cents": 500}']
+    command += [
+        f"--rate={rate / len(urls)}",
+        "--max-time=400",
+        "--yes",
+        "--json",
+        f"--report={report}",
+    ]
     with cluster.start(*command, *flags, stdout=subprocess.PIPE) as process:
         output = process.communicate()[0]
     if not output:
@@ -52,4 +59,5 @@ def drill(
         doubts=tuple(doubts),
         silent_closes=sum(lane["silent_closes"] for lane in verdict["lanes"]),
         killed=sum(bool(pod["sigkilled"]) for pod in verdict["pods"]),
+        told=sum(lane["close_codes"].get("1012", 0) for lane in verdict["lanes"]) or None,
     )

@@ -19,7 +19,6 @@ from support.programs import wait_for
 
 SERVICE, CALLER = "service", "caller"
 SIZE = Size(replicas=2, rate=60)
-DELAY = 95  # the server's cache 30, the client's fetch 30, LoadBalancer's cache 35
 _LOAD_BALANCER_CACHE = 35
 _SERVER = f"http://{stage.NODE}:8761"
 _ZONE = f"--eureka.client.service-url.defaultZone={_SERVER}/eureka"
@@ -50,7 +49,7 @@ def staged(cluster: Cluster) -> Iterator[None]:
 def deploy(cluster: Cluster, arm: str, size: Size) -> None:
     app = stock.spring_app(cluster, SERVICE, spring.service("eureka"))
     spec = stock.pod_spec(app, f"--spring.application.name={SERVICE}", *_CLIENT)
-    manifest = agent_arms.manifest(arm, SERVICE, spec, size.replicas, DELAY)
+    manifest = agent_arms.manifest(arm, SERVICE, spec, size.replicas)
     stage.deploy(cluster, manifest, SERVICE)
 
     pods = cluster.get("pods", f"--selector=app={SERVICE}")["items"]

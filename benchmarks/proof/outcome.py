@@ -7,7 +7,10 @@ from typing import NamedTuple
 MAX_EXTRA_SECONDS = 40
 NGINX_CONNECTIONS = 100
 MIN_NGINX_RATE = 4750  # hey waits for each answer, so it falls a little short of 5,000
-AGENT_ARMS = ("node", "gunicorn", "spring", "eureka")
+AGENT_ARMS = (
+    *("node", "gunicorn", "spring", "eureka", "grpc-java", "grpc-js", "grpcio", "dubbo"),
+    *("websockets", "late-routes", "traefik"),
+)
 
 
 class Size(NamedTuple):
@@ -16,7 +19,12 @@ class Size(NamedTuple):
 
 
 def is_control(arm: str) -> bool:
-    return arm.endswith("-sleep")
+    return arm.endswith(("-sleep", "-nothing"))
+
+
+def subject_of(arm: str) -> str:
+    """The same for an arm and its control."""
+    return arm.rpartition("-")[0] if is_control(arm) else arm
 
 
 @dataclass(frozen=True)
@@ -30,6 +38,7 @@ class Outcome:
     doubts: tuple[str, ...] = ()
     silent_closes: int | None = None  # kept-alive connections closed with no Connection: close
     killed: int | None = None  # Pods that got SIGKILL
+    told: int | None = None  # WebSockets that were closed with 1012
 
     @property
     def failed(self) -> int:
@@ -67,7 +76,9 @@ def _faults(outcome: Outcome) -> Iterator[str]:
 
 def _agent_faults(outcome: Outcome) -> Iterator[str]:
     if is_control(outcome.arm) and not (outcome.failed or outcome.silent_closes):
-        yield "the sleep alone was enough, so the agent's zero proves nothing"
+        yield "the control lost nothing, so the agent's zero proves nothing"
+    if outcome.arm == "websockets" and not outcome.told:
+        yield "no client was told to come back"
     if outcome.arm in AGENT_ARMS:
         counts = {
             "requests failed": outcome.failed,
@@ -81,7 +92,7 @@ def tables(outcomes: list[Outcome]) -> Iterator[str]:
     """Markdown: a table for each set of paths."""
     for paths in dict.fromkeys(tuple(outcome.failures) for outcome in outcomes):
         head = ["Arm", "Requests/s", "Sent", "Failed", *paths]
-        head += ["Dangling", "Silent closes", "SIGKILLed", "Rollout"]
+        head += ["Dangling", "Silent closes", "SIGKILLed", "Told", "Rollout"]
         rows = [head, ["---"] * len(head)]
         rows += [_row(outcome) for outcome in outcomes if tuple(outcome.failures) == paths]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -92,7 +103,7 @@ def _row(outcome: Outcome) -> list[str]:
         ", ".join(f"{kind} x{count:,}" for kind, count in kinds.items()) or "0"
         for kinds in outcome.failures.values()
     ]
-    counts = outcome.dangling, outcome.silent_closes, outcome.killed
+    counts = outcome.dangling, outcome.silent_closes, outcome.killed, outcome.told
     others = ["-" if count is None else str(count) for count in counts]
     figures = [f"{outcome.rate:,.0f}", f"{outcome.sent:,}", f"{outcome.failed:,}"]
     return [outcome.arm, *figures, *paths, *others, f"{outcome.seconds:.0f} s"]

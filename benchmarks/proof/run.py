@@ -15,12 +15,16 @@ from pathlib import Path
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
 import agent_arms
+import dubbo_arms
 import eureka_arms
+import ingress_arms
+import late_arms
 import nginx_arms
 import payment_arms
+import protocol_arms
 import pytest
 import stage
-from outcome import Outcome, Size, broken_claims, tables
+from outcome import AGENT_ARMS, Outcome, Size, broken_claims, tables
 from payment_arms import WITHOUT_WEBHOOK
 
 from support.cluster import Cluster, install, load_agents_image, whole_cluster
@@ -42,6 +46,20 @@ ARMS = {
     "spring": (agent_arms, 3),
     "eureka-sleep": (eureka_arms, 1),
     "eureka": (eureka_arms, 3),
+    "grpc-java-sleep": (protocol_arms, 1),
+    "grpc-java": (protocol_arms, 3),
+    "grpc-js-sleep": (protocol_arms, 1),
+    "grpc-js": (protocol_arms, 3),
+    "grpcio-sleep": (protocol_arms, 1),
+    "grpcio": (protocol_arms, 3),
+    "websockets-sleep": (protocol_arms, 1),
+    "websockets": (protocol_arms, 3),
+    "dubbo-sleep": (dubbo_arms, 1),
+    "dubbo": (dubbo_arms, 3),
+    "late-routes-sleep": (late_arms, 1),
+    "late-routes": (late_arms, 3),
+    "traefik-nothing": (ingress_arms, 1),
+    "traefik": (ingress_arms, 3),
     "nginx-hook": (nginx_arms, 1),
     "nginx": (nginx_arms, 3),
 }
@@ -68,8 +86,8 @@ def find_programs(arm: str) -> None:
 
 
 def install_webhook(cluster: Cluster, chosen: list[str]) -> None:
-    runtimes = {agent_arms.runtime_of(arm) for arm in chosen if arm in agent_arms.RUNTIMES}
-    install(cluster, *load_agents_image(cluster, *runtimes) if runtimes else ())
+    needs_agents = any(arm in AGENT_ARMS for arm in chosen)
+    install(cluster, *load_agents_image(cluster, "auto") if needs_agents else ())
 
 
 def rollouts(

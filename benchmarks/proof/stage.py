@@ -56,10 +56,10 @@ def transactions(cluster: Cluster) -> tuple[int, int]:
 
 
 @contextmanager
-def late_proxy(cluster: Cluster, service: str, port: int) -> Iterator[None]:
+def late_proxy(cluster: Cluster, service: str, port: int, lag: int = LAG_SECONDS) -> Iterator[None]:
     admin = cluster.scratch / f"{service}.sock"
     haproxy = ["env", f"ADMIN_SOCKET={admin}", f"ADDRESS={PROXY}", need("haproxy"), "-q", "-db"]
-    follow = [sys.executable, HERE / "late_routes.py", service, port, admin, LAG_SECONDS]
+    follow = [sys.executable, HERE / "late_routes.py", service, port, admin, lag]
     with cluster.start(*haproxy, "-f", HERE / "haproxy.cfg", stderr=subprocess.DEVNULL):
         wait_for(admin.exists, "HAProxy")
         with cluster.start(*follow):
@@ -81,6 +81,16 @@ def new_service(cluster: Cluster, name: str, port: int) -> None:
 
 def address(cluster: Cluster, service: str) -> str:
     return str(cluster.get(f"service/{service}")["spec"]["clusterIP"])
+
+
+def wait_for_answers(cluster: Cluster, url: str) -> None:
+    """Until POSTs have been answered for 3 s on end, so that no route leads to an earlier arm."""
+    script = (
+        "import sys, time, urllib.request as r\n"
+        "for _ in range(60): r.urlopen(sys.argv[1], b'{}', 5); time.sleep(0.05)"
+    )
+    ask = [sys.executable, "-Sc", script, url]
+    wait_for(lambda: cluster.run(*ask, check=False).returncode == 0, url, 120)
 
 
 def deployment(

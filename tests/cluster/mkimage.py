@@ -3,7 +3,7 @@
 
 Usage: mkimage.py NAME:TAG ROOTFS[:OVERLAY...] [ENTRYPOINT...]
 
-IMAGE_USER, if set, is the image's USER.
+IMAGE_USER, if set, is the image's USER. IMAGE_ENV has its ENV, one NAME=VALUE a line.
 """
 
 import hashlib
@@ -55,7 +55,10 @@ def main(name, directories, *entrypoint):
             "os": "linux",
             "architecture": {"x86_64": "amd64", "aarch64": "arm64"}.get(machine, machine),
             "config": {
-                "Env": ["PATH=/usr/local/bin:/usr/bin:/bin"],
+                "Env": [
+                    "PATH=/usr/local/bin:/usr/bin:/bin",
+                    *os.getenv("IMAGE_ENV", "").splitlines(),
+                ],
                 "Entrypoint": entrypoint,
                 "User": os.environ.get("IMAGE_USER", ""),
             },

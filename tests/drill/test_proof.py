@@ -50,6 +50,8 @@ def proof(monkeypatch):
         ("spring", {"silent_closes": 0, "killed": 0}, None),
         ("eureka", {"failures": {"Caller, new": {"502": 1}}}, "1 requests failed"),
         ("gunicorn", {"silent_closes": 1}, "closed silently"),
+        ("websockets", {}, "no client was told"),
+        ("traefik-nothing", {}, "proves nothing"),
         ("node", {"killed": 1}, "SIGKILLed"),
         ("nginx-hook", {"rate": 5000, "failures": {"x": {"reset": 101}}}, "each connection"),
         ("nginx", {"rate": 4000}, "held only 4,000"),
@@ -71,7 +73,7 @@ def test_the_first_two_arms_have_one_manifest(proof):
 def test_an_agents_arm_and_its_control_differ_in_one_annotation(proof):
     manifest = proof("agent_arms").manifest
     arm, control = (manifest(name, "app", {}, 2) for name in ("spring", "spring-sleep"))
-    assert arm["spec"]["template"]["metadata"]["annotations"].pop("k8s-grace/agent") == "java"
+    assert arm["spec"]["template"]["metadata"]["annotations"].pop("k8s-grace/agent") == "auto"
     assert arm == control
 
 

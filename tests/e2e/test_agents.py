@@ -19,7 +19,7 @@ CONNECTION = (
 
 @pytest.fixture(scope="module")
 def app(cluster):
-    with installed(cluster, f"delay={DELAY}", *load_agents_image(cluster, "node", "python")):
+    with installed(cluster, f"delay={DELAY}", *load_agents_image(cluster, "auto")):
         yield stock.express(cluster)
 
 
@@ -86,7 +86,7 @@ def test_an_app_with_no_handler_leaves_in_three_lines_and_is_not_killed(cluster,
     assert whole["status"]["qosClass"] == "Guaranteed"
     lines, seconds = stop(pod)
     assert [line.split(": ")[1] for line in lines] == ["leaving", "draining", "stopped"]
-    assert DELAY <= seconds < whole["spec"]["terminationGracePeriodSeconds"]
+    assert DELAY <= seconds < 30
 
 
 def test_with_the_wrong_runtime_the_app_serves_and_the_hook_waits_and_says_so(start):
@@ -94,7 +94,7 @@ def test_with_the_wrong_runtime_the_app_serves_and_the_hook_waits_and_says_so(st
     with pod.cluster.http.stream("GET", f"{pod.path}/log?follow=true&container=app") as log:
         began = time.monotonic()
         pod.cluster.http.delete(pod.path).raise_for_status()
-        assert 'the runtime is not "python"' in next(log.iter_lines())
+        assert "no python process listens" in next(log.iter_lines())
         assert time.monotonic() - began >= DELAY
 
 
@@ -105,7 +105,8 @@ def test_after_a_liveness_failure_it_comes_back_serving(cluster, start, app):
     pod = start(livenessProbe=probe | {"periodSeconds": 1, "failureThreshold": 1}).wait_ready()
     pod.evaluate("fs.writeFileSync('/tmp/sick', '')")
     pod.wait_ready(restarts=1)
-    assert pod.status["lastState"]["terminated"]["exitCode"] == 143
+    ended = pod.status["lastState"]["terminated"]
+    assert ended["exitCode"] == 143 and "runtime=node agent=answered" in ended["message"]
     assert pod.evaluate(CONNECTION) == "keep-alive"
     assert len(stop(pod)[0]) == 3
 

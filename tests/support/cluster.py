@@ -86,10 +86,10 @@ class Cluster:
         where = ["--namespace", namespace] if namespace else []
         return self.kubectl("apply", *where, "--filename", "-", stdin=text)
 
-    def image(self, name, layers, *entrypoint, user=""):
-        """Load an image whose layers are these directories."""
+    def image(self, name, layers, *entrypoint, user="", variables=()):
+        """Load an image whose layers are these directories, with `variables` as its ENV."""
         arguments = [name, ":".join(map(str, layers)), *entrypoint]
-        env = self.env | {"IMAGE_USER": user}
+        env = self.env | {"IMAGE_USER": user, "IMAGE_ENV": "\n".join(variables)}
         if self.is_ours:
             subprocess.run([TESTCLUSTER, "image", *arguments], env=env, check=True)
             return
@@ -98,7 +98,7 @@ class Cluster:
             subprocess.run(pack, env=env, stdout=archive, check=True)
             self.run(*shlex.split(self._load_image), archive.name)
 
-    def python_image(self, name, *entrypoint, files=None, user=""):
+    def python_image(self, name, *entrypoint, files=None, **options):
         """Load an image of Python, this project and its dependencies, with no shell or `sleep`.
 
         `files` maps further paths in the image to text, or to a file or directory to copy.
@@ -106,7 +106,7 @@ class Cluster:
         layers = project_layers(self.scratch)
         with tempfile.TemporaryDirectory(dir=self.scratch) as extra:
             write_layer(Path(extra), files or {})
-            self.image(name, [*layers, extra] if files else layers, *entrypoint, user=user)
+            self.image(name, [*layers, extra] if files else layers, *entrypoint, **options)
 
 
 @contextmanager

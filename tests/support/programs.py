@@ -17,6 +17,7 @@ FROM_CONDA_FORGE = {
     "consul": "consul",
     "helm": "kubernetes-helm",
     "kustomize": "kustomize",
+    "traefik": "traefik",
 }
 
 

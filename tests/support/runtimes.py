@@ -90,11 +90,16 @@ def python_packages(requirements, version=None):
 
 
 def flask_app():
-    """Run `python -m gunicorn --threads 8 -b HOST:PORT app:app` there, on Python 3.11."""
+    """Run `python -m gunicorn --threads 8 -b HOST:PORT app:app` there."""
+    return python_project("flask")
+
+
+def python_project(name):
+    """A copy of a sample app with its packages beside it, for Python 3.11."""
 
     def build(source, out):
         shutil.copytree(source, out, dirs_exist_ok=True)
         wheels = ["--python-version=3.11", "--only-binary=:all:"]
         _pip_install(sys.executable, out, *wheels, "--requirement", source / "requirements.txt")
 
-    return cached("python-flask", APPS / "python/flask", build)
+    return cached(f"python-{name}", APPS / "python" / name, build)
