@@ -24,7 +24,7 @@ def cost_rows(runtime: str, costs: Costs) -> list[Row]:
     base_ms = costs["start_base_ms"]
     start_limit = max(100, 0.03 * base_ms) if runtime == "java" else 30
     limited = [
-        ("Added µs a request", costs["request_us"], 5),
+        ("Added µs a request", costs["request_us"], 1),
         ("Added system calls a request", costs["syscalls_per_request"], 0),
         (f"Added ms to a start of {base_ms:,.0f}", costs["start_ms"], start_limit),
         ("Added MB of memory", costs["memory_mb"], 10),
@@ -46,6 +46,8 @@ def main() -> int:
         parser.error(f"there is no agent for {', '.join(sorted(unknown))}")
 
     rows = [image_row("amd64"), image_row("arm64")]
+    added = import_module("loader_cost").added_ms()
+    rows.append(Row("loader", "Added ms to another program's start", added, 0.5, added <= 0.5))
     for runtime in runtimes:
         print(f"Measuring {runtime}", file=sys.stderr)
         rows += cost_rows(runtime, import_module(f"{runtime}_cost").measure())
@@ -53,7 +55,7 @@ def main() -> int:
     print("| Agent | Measure | Figure | Limit | |\n|---|---|--:|--:|---|")
     for subject, measure, value, limit, within in rows:
         verdict = "ok" if within else "PAST THE LIMIT"
-        print(f"| {subject} | {measure} | {value:z.1f} | {limit:.0f} | {verdict} |")
+        print(f"| {subject} | {measure} | {value:z.2f} | {limit:g} | {verdict} |")
     return 0 if all(row.within for row in rows) else 1
 
 
