@@ -23,7 +23,7 @@ class _TooOld:
 
     def find_module(self, name, path=None, target=None):
         # type: (str, object, object) -> None
-        if name in ("gunicorn", "uvicorn") and not self.said:
+        if name in ("gunicorn", "uvicorn", "grpc._server") and not self.said:
             self.said = True
             _say_off("it needs Python 3.9 or later")
 
@@ -48,13 +48,16 @@ def _start_agent():
 
 def _leave_path():
     # type: () -> None
+    """The app sees what it would without us. The loader gives each child the agent anew."""
     here = os.path.dirname(os.path.abspath(__file__))
-    # Kubernetes leaves the webhook's reference as text when the container has no such variable.
-    sys.path[:] = [
-        entry
-        for entry in sys.path
-        if os.path.normpath(entry) != here and os.path.basename(entry) != "$(PYTHONPATH)"
-    ]
+    sys.path[:] = [entry for entry in sys.path if os.path.normpath(entry) != here]
+    sys.path_importer_cache.pop(here, None)
+    entries = os.environ.get("PYTHONPATH", "").split(os.pathsep)
+    others = [entry for entry in entries if os.path.normpath(entry) != here]
+    if not others:
+        del os.environ["PYTHONPATH"]
+    elif others != entries:
+        os.environ["PYTHONPATH"] = os.pathsep.join(others)
 
 
 def _imported_by_site():

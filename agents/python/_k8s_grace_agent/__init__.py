@@ -17,7 +17,8 @@ def start(directory: str) -> None:
             "gunicorn.workers.base": "gunicorn_workers",
             "uvicorn.server": "uvicorn_servers",
             "k8s_grace_drain": "drains",
-            "opentelemetry.instrumentation.auto_instrumentation": "launcher",
+            "grpc._server": "grpc_servers",
+            "grpc.aio._server": "grpc_aio",
         },
         directory,
     )

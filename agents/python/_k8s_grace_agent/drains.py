@@ -9,7 +9,9 @@ from time import monotonic
 from typing import Any
 
 from .log import Guard
-from .orders import Order
+from .loops import spawn
+
+_UNTIL_TOLD = 86400  # seconds
 
 # Each Drain, and the delay that the app's code gave it. The hook reads K8S_GRACE_DELAY itself.
 _own_delays: weakref.WeakKeyDictionary[Any, float] = weakref.WeakKeyDictionary()
@@ -32,21 +34,36 @@ class Endings:
 
     def __init__(self) -> None:
         self._began: float | None = None
-        self._tasks: dict[tuple[Any, bool], asyncio.Task[None]] = {}
+        self._left: set[Any] = set()
+        self._closings: dict[Any, asyncio.Task[None]] = {}
 
-    def follow(self, order: Order) -> bool:
-        loop, now = asyncio.get_running_loop(), monotonic()
-        self._began = self._began or now
-        for drain, own_delay in list(_own_delays.items()):
-            # Told again when the delay ends: a worker that joined late has restarted its clock.
-            call = (drain, order.state == "leaving")
-            # One that serves nothing has no life, and shut_down would give it one.
-            if call not in self._tasks and drain._life and drain._life.loop is loop:
-                delay = max(order.seconds, self._began + own_delay - now)
-                self._tasks[call] = loop.create_task(_end(drain, delay))
-        return not all(task.done() for task in self._tasks.values())
+    def leave(self, server: Any) -> float:
+        """Have each leave and serve on. Gives the seconds that their registries need."""
+        for drain in self._serving(server) - self._left:
+            self._left.add(drain)
+            spawn(drain.shut_down(delay=_UNTIL_TOLD))
+        return max((getattr(drain._plan, "lag", 0) for drain in self._left), default=0)
 
+    def close_gates(self, server: Any) -> bool:
+        """End each one's delay, unless the app gave it a longer one. Tells whether any runs on."""
+        for drain in self._serving(server) - self._closings.keys():
+            self._left.add(drain)
+            left = (self._began or 0) + _own_delays[drain] - monotonic()
+            self._closings[drain] = spawn(drain.shut_down(delay=max(left, 0)))
+        return not all(task.done() for task in self._closings.values())
 
-async def _end(drain: Any, delay: float) -> None:
-    with Guard():
-        await drain.shut_down(delay=delay)
+    @property
+    def exist(self) -> bool:
+        return bool(self._left)
+
+    @property
+    def have_given_notice(self) -> bool:
+        return all(drain._life.notice.is_set() for drain in self._left)
+
+    def _serving(self, server: Any) -> set[Any]:
+        self._began = self._began or monotonic()
+        loop = asyncio.get_running_loop()
+        # Once the server has started, so has the app's lifespan, and with it a Drain's life. One
+        # that serves nothing has none, and shut_down would give it one.
+        drains = list(_own_delays) if server.started else []
+        return {drain for drain in drains if drain._life and drain._life.loop is loop}

@@ -5,6 +5,7 @@ from __future__ import annotations
 import sys
 
 # Taken before gevent can replace them: the watcher is a real thread.
+from _thread import allocate_lock as allocate_lock
 from _thread import get_ident as get_ident
 from _thread import start_new_thread as start_new_thread
 from time import sleep as sleep

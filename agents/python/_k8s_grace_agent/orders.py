@@ -5,7 +5,7 @@ from __future__ import annotations
 import errno
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -16,47 +16,61 @@ _WHILE_SERVING = 0.1
 _WHILE_LEAVING = 0.02
 
 
-class Order(NamedTuple):
-    state: str
-    seconds: float  # What is left of the delay.
-    message: str
+class Report(NamedTuple):
+    """What one server tells the hook."""
 
+    ports: Iterable[int] = ()
+    busy: int = 0
+    open: int = 0  # WebSockets and event streams that nobody waits for.
+    lag: float = 0  # Seconds that the registry which the app has left needs.
+    fixed: bool = False  # A longer delay would gain this server nothing.
+
+
+Follower = Callable[[str], Report]
 
 # By PID, since a fork copies this but not the thread.
-_followers: dict[int, list[Callable[[Order], bool]]] = {}
+_followers: dict[int, list[tuple[Follower, bool]]] = {}
 
 
-def watch(directory: str, follow: Callable[[Order], bool]) -> None:
-    """From the first order on, call `follow` on every look. It tells whether it is busy."""
-    ours = [follow]
+def watch(directory: str, follow: Follower, is_last: bool = False) -> None:
+    """From the first order on, call `follow` with the state on every look.
+
+    A server that `is_last` stays in `leaving` while the process's others are busy, since their
+    requests may call it.
+    """
+    ours = [(follow, is_last)]
     followers = _followers.setdefault(os.getpid(), ours)
     if followers is ours:
         # A thread that `threading` does not know is never waited for, nor listed to the app.
         start_new_thread(_watch, (directory, _read(directory), followers))
     else:
-        followers.append(follow)
+        followers += ours
 
 
-def _watch(directory: str, left_over: str, followers: list[Callable[[Order], bool]]) -> None:
-    busy_file = os.path.join(directory, f"busy.{os.getpid()}")
+def _watch(directory: str, left_over: str, followers: list[tuple[Follower, bool]]) -> None:
+    report_file = os.path.join(directory, f"report.{os.getpid()}")
     with Guard():
-        while (text := _read(directory)) in ("", left_over):
+        while (order := _read(directory)) in ("", left_over):
             sleep(_WHILE_SERVING)
-        said, holding = "", True
+        reported = said = ""
         while True:
-            order = _parse(text)
-            busy = [follow(order) for follow in followers]
-            if not said:
-                open(busy_file, "wb").close()
-            if order.state != said:
-                _say_once(directory, order)
-                said = order.state
-            if holding and order.state != "leaving" and not any(busy):
-                _remove(busy_file)
-                holding = False
+            state, message = _parse(order)
+            reports = [follow(state) for follow, is_last in followers if not is_last]
+            for_last = "leaving" if any(report.busy for report in reports) else state
+            reports += [follow(for_last) for follow, is_last in followers if is_last]
+            report = _as_line(state, reports)
+            # As when the app has used up its file descriptors. The next look tries again.
+            with suppress(OSError):
+                if report != reported:
+                    _replace(report_file, report)
+                    reported = report
+                if state != said:
+                    _say_once(directory, state, message)
+                    said = state
             sleep(_WHILE_LEAVING)
-            text = _read(directory) or text
-    _remove(busy_file)
+            order = _read(directory) or order
+    with suppress(OSError):
+        os.remove(report_file)
 
 
 def _read(directory: str) -> str:
@@ -70,18 +84,32 @@ def _read(directory: str) -> str:
         raise
 
 
-def _parse(text: str) -> Order:
-    match = re.fullmatch(r"(leaving|draining|stopped) ([0-9.]+) \S+ (.*)\n", text)
+def _parse(order: str) -> tuple[str, str]:
+    match = re.fullmatch(r"(leaving|draining|stopped) \S+ \S+ (.*)\n", order)
     if not match:
-        raise ValueError(f"cannot read the order {text[:80]!r}")
-    return Order(match[1], float(match[2]), match[3])
+        raise ValueError(f"cannot read the order {order[:80]!r}")
+    return match[1], match[2]
 
 
-def _say_once(directory: str, order: Order) -> None:
-    with suppress(FileExistsError), open(os.path.join(directory, f"said.{order.state}"), "xb"):
-        log(order.message)
+def _as_line(state: str, reports: list[Report]) -> str:
+    ports = sorted({port for report in reports for port in report.ports})
+    optional = {
+        "ports": ",".join(map(str, ports)),
+        "open": sum(report.open for report in reports),
+        "lag": round(max(report.lag for report in reports)),
+        "fixed": int(any(report.fixed for report in reports)),
+    }
+    words = [f"state={state}", f"busy={sum(report.busy for report in reports)}"]
+    words += [f"{name}={value}" for name, value in optional.items() if value]
+    return " ".join(words) + "\n"
 
 
-def _remove(path: str) -> None:
-    with suppress(OSError):
-        os.remove(path)
+def _replace(path: str, text: str) -> None:
+    with open(f"{path}.new", "wb") as file:
+        file.write(text.encode())
+    os.replace(f"{path}.new", path)
+
+
+def _say_once(directory: str, state: str, message: str) -> None:
+    with suppress(FileExistsError), open(os.path.join(directory, f"said.{state}"), "xb"):
+        log(message)

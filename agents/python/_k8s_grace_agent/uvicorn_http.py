@@ -1,0 +1,178 @@
+"""uvicorn's HTTP/1 protocols: retiring a connection, and telling how far its request has got."""
+
+from __future__ import annotations
+
+import asyncio
+import functools
+import sys
+from collections.abc import Iterable
+from contextlib import suppress
+from typing import Any
+
+from .arrivals import Arrivals
+from .idle import unread
+from .log import Guard, Unknown
+
+_PROTOCOLS = "uvicorn.protocols.http."
+_HTTP_1 = ("h11_impl", "httptools_impl", "zttp_impl")
+_BODY_PAUSES = (0.002, 0.01, 0.05)  # Seconds for a body that was sent just after its head.
+
+leaving = False
+arrivals: Arrivals | None = None
+running: set[Any] = set()  # Requests whose app has not returned, so background tasks too.
+_patched: set[str] = set()
+
+
+def patch(protocol: Any) -> None:
+    """Done from the start: an app keeps the `send` that it was called with."""
+    if not any(cls.__module__.startswith(_PROTOCOLS) for cls in getattr(protocol, "__mro__", ())):
+        raise Unknown(f"the uvicorn protocol {protocol!r}")
+    modules = {name: sys.modules.get(_PROTOCOLS + name) for name in _HTTP_1}
+    found: dict[str, Any] = {name: module for name, module in modules.items() if module}
+    cycles = [getattr(module, "RequestResponseCycle", None) for module in found.values()]
+    if not cycles or not all(hasattr(c, "send") and hasattr(c, "run_asgi") for c in cycles):
+        raise Unknown(f"uvicorn {sys.modules['uvicorn'].__version__}")
+    for name in found.keys() - _patched:
+        _patched.add(name)
+        if name == "httptools_impl":
+            _note_end_of_body(found[name].HttpToolsProtocol)
+        elif name == "zttp_impl":
+            _note_unparsed_bytes(found[name].ZttpProtocol)
+        _patch_cycle(found[name].RequestResponseCycle)
+
+
+def connection_of(cycle: Any) -> Any:
+    """Of a running request."""
+    return cycle.on_response.__self__
+
+
+def socket_of(connection: Any) -> Any:
+    """The kernel is asked what is queued, since a TLS transport does not count what lies below."""
+    with suppress(AttributeError):  # One that is closing may have let go of that already.
+        return connection.transport.get_extra_info("socket")
+    return None
+
+
+def is_receiving(connection: Any) -> bool:
+    """Whether a request has begun to arrive, and not ended. Its answer may have gone out."""
+    return not connection.transport.is_closing() and (
+        _is_uploading(connection) or _has_next_head(connection)
+    )
+
+
+def note_as_old(connections: Iterable[Any]) -> None:
+    for connection in connections:
+        if getattr(connection, "cycle", None):
+            connection.k8s_grace_is_old = True
+
+
+def note_arrival(connection: Any, scope: Any) -> None:
+    with Guard():
+        if arrivals and not hasattr(connection, "k8s_grace_is_old"):
+            connection.k8s_grace_is_old = True
+            path = scope["raw_path"]  # Text, for a WebSocket in early versions.
+            path = path if isinstance(path, bytes) else path.encode(errors="replace")
+            user_agent = dict(scope["headers"]).get(b"user-agent", b"")
+            arrivals.note(path.removeprefix(scope["root_path"].encode()), user_agent)
+
+
+def _is_uploading(connection: Any) -> bool:
+    if state := getattr(getattr(connection, "conn", None), "their_state", None):  # h11
+        return str(state) == "SEND_BODY"
+    return bool(connection.cycle and connection.cycle.more_body)
+
+
+def _has_next_head(connection: Any) -> bool:
+    """Whether the parser holds bytes that follow the connection's latest request."""
+    cycle = connection.cycle
+    if hasattr(connection, "pipeline"):  # httptools makes a scope at a request's first byte.
+        return connection.scope is not (cycle.scope if cycle else None)
+    if hasattr(connection.conn, "trailing_data"):  # h11
+        return bool(connection.conn.trailing_data[0])
+    return getattr(connection, "k8s_grace_bytes_after", connection) is cycle
+
+
+def _is_last(cycle: Any) -> bool:
+    """Whether the client has sent all of this request, and nothing after it.
+
+    A close would reset a client that is still writing, which would then never read the answer.
+    """
+    connection = connection_of(cycle)
+    return (
+        connection.cycle is cycle
+        and not getattr(connection, "k8s_grace_is_pipelining", False)
+        and not is_receiving(connection)
+        and not unread(socket_of(connection))
+    )
+
+
+def _patch_cycle(cycle_class: Any) -> None:
+    send, run_asgi = cycle_class.send, cycle_class.run_asgi
+
+    @functools.wraps(send)
+    async def send_closing(cycle: Any, message: Any) -> Any:
+        if not cycle.response_started:
+            if leaving:
+                message = await _closing(cycle, message)
+            cycle.k8s_grace_head = message
+        return await send(cycle, message)
+
+    @functools.wraps(run_asgi)
+    async def run_noted(cycle: Any, app: Any) -> Any:
+        running.add(cycle)
+        try:
+            if arrivals:
+                note_arrival(connection_of(cycle), cycle.scope)
+            return await run_asgi(cycle, app)
+        finally:
+            running.discard(cycle)
+
+    cycle_class.send, cycle_class.run_asgi = send_closing, run_noted
+
+
+async def _closing(cycle: Any, message: Any) -> Any:
+    with suppress(Exception):  # A malformed message is uvicorn's to refuse, in its own words.
+        if message["type"] != "http.response.start" or message["status"] < 200:
+            return message
+        for pause in _BODY_PAUSES:
+            if cycle.more_body:
+                await asyncio.sleep(pause)
+        if _is_last(cycle):
+            headers = [
+                (name, value)
+                for name, value in message.get("headers", ())
+                if name.lower() not in (b"connection", b"keep-alive")
+            ]
+            cycle.keep_alive = False
+            return {**message, "headers": [*headers, (b"connection", b"close")]}
+    return message
+
+
+def _note_end_of_body(protocol_class: Any) -> None:
+    """uvicorn does not, once the answer has gone out."""
+    complete = protocol_class.on_message_complete
+
+    def complete_noted(connection: Any) -> None:
+        complete(connection)
+        if connection.cycle:
+            connection.cycle.more_body = False
+
+    protocol_class.on_message_complete = complete_noted
+
+
+def _note_unparsed_bytes(protocol_class: Any) -> None:
+    """zttp's parser does not show what it holds."""
+    receive = protocol_class.data_received
+
+    def receive_noted(connection: Any, data: bytes) -> None:
+        cycle = connection.cycle
+        was_whole = not cycle or not cycle.more_body
+        receive(connection, data)
+        if connection.cycle is not cycle:
+            # A body with these bytes only keeps its connection for one more request.
+            connection.k8s_grace_is_pipelining = data.count(b" HTTP/1.") > 1
+        elif was_whole:
+            connection.k8s_grace_bytes_after = cycle
+            connection.k8s_grace_is_pipelining = True
+
+    protocol_class.data_received = receive_noted
