@@ -1,326 +1,286 @@
-"""What is particular to the Python agent."""
+"""The Python agent in gunicorn and uvicorn, beyond what against_a_sleep/ compares."""
 
-import signal
+import os
+import re
 import socket
 import subprocess
-import sys
 import tarfile
 import time
+from concurrent.futures import wait
 
 import pytest
+from websockets.exceptions import ConnectionClosed
+from websockets.sync.client import connect as open_websocket
 
-from agents.samples import (
-    GUNICORN_23,
-    NEWEST,
-    ask,
-    assert_still_waiting,
-    cases,
-    gunicorn,
-    uvicorn,
-)
+from agents.against_a_sleep.http2 import Connection
+from agents.python_servers import GUNICORN_23, NEWEST, PythonPod, ask, gunicorn, uvicorn
+from agents.samples import cases
 from support import ROOT
+from support.kubelet import later
 from support.programs import unavailable
-from support.runtimes import APPS, python, python_packages
 
-VERSIONS = cases({"python": None}, {"python3.9": "3.9", "python3.13": "3.13"})
-OPENTELEMETRY = (
-    "opentelemetry-distro==0.66b2 opentelemetry-instrumentation-flask==0.66b2 flask==3.1.3 "
-    + GUNICORN_23
-)
-NO_EXPORTERS = {f"OTEL_{kind}_EXPORTER": "none" for kind in ("TRACES", "METRICS", "LOGS")}
-RELEASE = "86555ad"
-SHOW_SITE = """
-import sys
-print(sys.path, getattr(sys.modules.get("sitecustomize", sys), "__file__", "none"))
-"""
+STATES = ["leaving", "draining", "stopped"]
+GTHREAD = gunicorn("--threads 8")
+BOTH = cases({"gthread": GTHREAD, "uvicorn": uvicorn()}, {})
+FIRST_RELEASE = "86555ad"
 
 
-@pytest.fixture
-def pod(new_pod):
-    return new_pod("python")
+def websocket(pod):
+    return open_websocket("ws://web/socket", sock=pod.connect().sock)
 
 
-def start_signals(pod, way, version=None, **options):
-    app = pod.start([python(version), APPS / "python/signals.py", way], **options)
-    app.wait_log("ready")
-    return app
+def farewell(peer):
+    """The messages that a WebSocket still gets, and the code of its close."""
+    messages = []
+    with pytest.raises(ConnectionClosed) as closed:
+        while True:
+            messages.append(peer.recv(30))
+    return messages, closed.value.rcvd.code
 
 
-@pytest.mark.parametrize("version", VERSIONS)
+def subscribe(pod, path):
+    connection = pod.connect()
+    connection.request("GET", path)
+    return connection.getresponse()
+
+
+@pytest.mark.parametrize("server", BOTH)
+def test_what_it_tells_the_hook_while_leaving(server):
+    with PythonPod(server) as pod:
+        old = pod.connect()
+        assert not ask(old, "/work").will_close
+        assert not list(pod.state.glob("report.*"))
+        arrivals = pod.state / "arrivals"  # No hook runs, since it would empty this file.
+        pod.state.mkdir(parents=True, exist_ok=True)
+        arrivals.touch()
+        (pod.state / "order").write_text("leaving 9 1 leaving: for a test\n")
+        pod.wait_until(lambda: pod.get("/first") and arrivals.read_text(), "an arrival")
+        assert ask(old, "/old").will_close
+        began = time.monotonic()
+        for _ in range(20):
+            ask(pod.connect(), "/a%20b?token=secret", User_Agent="curl/8 (x\ty)" + "z" * 300)
+        seconds = time.monotonic() - began
+        lines = [line for line in arrivals.read_text().splitlines() if "/first" not in line]
+        assert 1 <= len(lines) <= seconds + 2
+        for line in lines:
+            at, rest = line.split(" ", 1)
+            assert (abs(float(at) - time.time()) < 60, rest) == (
+                True,
+                "/a%20b curl/8 (xy)" + "z" * 188,
+            )
+        report = {"state": "leaving", "busy": "0", "ports": str(pod.port)}
+        pod.wait_until(lambda: pod.reports == [report], "its report")
+        assert pod.states == ["leaving"]
+
+
 @pytest.mark.parametrize(
-    ("way", "status", "said"),
-    [
-        ("none", 143, []),
-        ("restored", 143, []),
-        ("forks", 143, []),
-        ("handler", 7, []),
-        ("loop", 7, []),
-        ("raises", 143, ["cleaned up"]),
-    ],
+    "case", cases({"gthread": (GTHREAD, "/held")}, {"uvicorn": (uvicorn(), "/background")})
 )
-def test_sigterm_for_pid_1(pod, version, way, status, said):
-    app = start_signals(pod, way, version, pid_1=True)
-    app.signal()
-    assert app.wait() == status
-    assert app.log.splitlines() == ["ready", *said]
+def test_a_new_connection_has_a_quarter_of_a_second_for_its_request(case):
+    server, path = case
+    with PythonPod(server, delay=1) as pod:
+        held = pod.hold(path)
+        stop = pod.delete()
+        pod.assert_hook_waits()
+        assert pod.seconds_until_closed() >= 0.25
+        assert pod.get("/work").text == "done"  # There is no gate.
+        pod.release()
+        assert held.getresponse().read() == b"done"
+        stop.result()
+        assert pod.states == STATES
+        assert "nothing is in flight" in pod.lines[-1]
 
 
-def test_without_the_agent_pid_1_ignores_sigterm(pod):
-    app = start_signals(pod, "none", pid_1=True, agent=False)
-    app.signal()
-    time.sleep(0.3)
-    assert app.popen.poll() is None
-
-
-def test_any_other_process_still_dies_of_the_signal_itself(pod):
-    app = start_signals(pod, "none")
-    app.signal()
-    assert app.wait() == -signal.SIGTERM
-
-
-@pytest.mark.parametrize("agent", cases({"agent": True}, {"control": False}))
-@pytest.mark.parametrize("pid_1", cases({"pid-1": True}, {"not-pid-1": False}))
-def test_uvicorn_ends_as_it_does_without_the_agent(pod, tmp_path, agent, pid_1):
-    (tmp_path / "tidy.py").write_text(
-        "import atexit\nfrom sample import asgi\natexit.register(print, 'atexit ran')"
-    )
-    app = pod.serve(uvicorn(app="tidy:asgi"), path=[tmp_path], agent=agent, pid_1=pid_1)
-    app.signal()
-    ending = (app.wait(), "atexit ran" in app.log)
-    assert ending == ((0, True) if pid_1 else (-signal.SIGTERM, False))
-
-
-def test_the_hook_waits_for_the_queue_behind_a_sync_worker(pod):
-    app = pod.serve(gunicorn(""))
-    held = pod.begin(app, "/held")
-    queue = [pod.connect(app) for _ in range(20)]
-    for connection in queue:
-        connection.request("GET", "/work")
-    hook = pod.hook(app, delay=0.3)
-    assert_still_waiting(app, hook)
-    app.release()
-    assert hook.wait() == 0
-    app.kill()
-    assert {connection.getresponse().read() for connection in [held, *queue]} == {b"done"}
+@pytest.mark.parametrize(
+    "server", cases({}, {"sync": gunicorn(packages=GUNICORN_23), "blocked-loop": uvicorn()})
+)
+def test_the_hook_waits_for_the_queue_behind_a_request_that_blocks(server):
+    with PythonPod(server, delay=2) as pod:
+        pod.leave()
+        held = pod.hold()
+        queue = [pod.connect() for _ in range(20)]
+        for connection in queue:
+            connection.request("GET", "/work?ms=20")
+        pod.assert_hook_waits()
+        pod.release()
+        assert pod.signalled.wait(30)
+        pod.kill()
+        assert {connection.getresponse().read() for connection in [held, *queue]} == {b"done"}
 
 
 @pytest.mark.parametrize(
     "server",
     cases(
-        {"sync": gunicorn("")},
         {
-            "gthread": gunicorn("--threads 2"),
-            "gthread23": gunicorn("--threads 2", None, GUNICORN_23),
+            "gthread": gunicorn(
+                "--threads 8 --http-protocols h2,h1 --http2-cleartext prior-knowledge"
+            )
         },
+        {"uvicorn": uvicorn("--http zttp --http2", "3.13", NEWEST)},
     ),
 )
-def test_an_idle_connection_does_not_hold_gunicorn_open(pod, server):
-    app = pod.serve(server._replace(arguments=f"{server.arguments} --graceful-timeout 600"))
-    idle = pod.connect(app)
-    assert pod.hook(app, delay=0.3).wait() == 0
-    assert idle.sock.recv(1) == b""
-    app.signal()
-    assert app.wait() == 0
-    assert app.states == ["leaving", "draining", "stopped"]
+def test_http_2_is_waited_for_and_never_closed_as_idle(server):
+    with PythonPod(server, delay=1) as pod:
+        busy, idle = (Connection(pod.connect().sock) for _ in range(2))
+        assert idle.get("/work").result(30)[1] == b"done"
+        answer = busy.get("/work?ms=2000&mark=begun")
+        pod.wait_marks("begun")
+        pod.delete()
+        pod.assert_hook_waits()
+        assert idle.told_to_go.is_set() or idle.get("/work").result(30)[1] == b"done"
+        assert answer.result(30)[1] == b"done"
+        pod.wait_log("stopped: nothing is in flight")
+
+
+@pytest.mark.parametrize("server", cases({}, {"gthread": GTHREAD, "uvicorn": uvicorn()}))
+def test_event_streams_with_nothing_to_say_end_whole_and_not_all_at_once(server):
+    with PythonPod(server, delay=1) as pod:
+        streams = [subscribe(pod, "/quiet-events") for _ in range(7)]
+        pod.delete()
+        ends = [later(lambda s=stream: (s.read(), time.monotonic())) for stream in streams]
+        bodies, times = zip(*(end.result(30) for end in ends), strict=True)
+        assert set(bodies) == {b"data: tick\n\n"}
+        assert max(times) - min(times) > 0.3
+        pod.wait_log("stopped: nothing is in flight")
+
+
+@pytest.mark.parametrize("server", cases({"uvicorn": uvicorn()}, {"gthread": GTHREAD}))
+def test_streams_that_are_to_be_kept_stay_open_and_do_not_hold_the_hook(server):
+    with PythonPod(server, delay=1, env={"K8S_GRACE_STREAMS": "keep"}) as pod:
+        stream = subscribe(pod, "/events")
+        pod.delete()
+        pod.wait_log("k8s-grace: stopped")
+        assert [(report["busy"], report["open"]) for report in pod.reports] == [("0", "1")]
+        assert not wait([later(stream.read)], 0.5).done
 
 
 @pytest.mark.matrix
-def test_a_retired_connection_is_not_reset_over_a_body_that_the_app_left_unread(pod):
-    app = pod.serve(gunicorn("--threads 2", None, GUNICORN_23))
-    pod.paused_hook(app)
-    connection = pod.connect(app)
-    connection.sock.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 1 << 16)
-    connection.request("POST", "/big", bytes(30_000))
-    assert connection.getresponse().read() == bytes(32 << 20)
-
-
-@pytest.mark.parametrize("protocol", ["h11", "httptools"])
-def test_uvicorn_keeps_a_connection_whose_body_is_still_arriving(pod, protocol):
-    app = pod.serve(uvicorn(f"--http {protocol}"))
-    pod.paused_hook(app)
-    connection = pod.connect(app)
-    connection.request("POST", "/", bytes(8 << 20))
-    assert connection.getresponse().read() == b"done"
-    assert ask(connection, "/").will_close
-
-
-def test_gunicorns_master_does_not_watch(pod):
-    app = pod.serve(gunicorn("--preload", workers=2)._replace(workers=1))
-    pod.hook(app, delay=600)
-    pod.wait_busy(2)
-    assert not (pod.volume.state / f"busy.{app.pid}").exists()
-
-
-def test_an_unknown_worker_is_one_line_however_many_there_are(pod):
-    app = pod.serve(gunicorn("-k asgi", workers=2, app="sample:asgi"))
-    hook = pod.hook(app, delay=0)
-    assert hook.wait() == 0
-    assert "no agent answered" in hook.log
-    assert not ask(pod.connect(app), "/").will_close
-    worker = "gunicorn.workers.gasgi.ASGIWorker"
-    assert app.lines == [f"the agent is off: it does not know the gunicorn worker {worker}"]
+def test_workers_come_and_go_and_a_restarted_container_serves():
+    with PythonPod(gunicorn("--threads 8 --workers 2")) as pod:
+        pod.leave(workers=2)
+        assert not (pod.state / "report.1").exists()  # The master has no requests.
+        pod.exec(["sh", "-c", f"kill -KILL {next(pod.home.glob('worker.*')).suffix[1:]}"])
+        pod.wait_until(lambda: len(pod.reports) == 3, "the new worker's report")
+        assert all(ask(pod.connect(), "/").will_close for _ in range(6))
+        pod.restart()  # The order `leaving` stays behind.
+        pod.get()
+        time.sleep(0.3)  # Three looks.
+        assert not ask(pod.connect(), "/").will_close
+        assert pod.states == ["leaving"]
 
 
 @pytest.mark.matrix
-def test_an_unknown_version_is_one_line(pod, tmp_path):
-    settings = tmp_path / "settings.py"
-    settings.write_text("from gunicorn.http.wsgi import Response\ndel Response.force_close")
-    app = pod.serve(gunicorn(f"--threads 2 -c {settings}", None, GUNICORN_23, workers=2))
-    assert app.lines == ["the agent is off: it does not know gunicorn 23.0.0"]
+def test_gevent_may_patch_the_standard_library_before_gunicorn_forks():
+    files = {"settings.py": "import gevent.monkey\ngevent.monkey.patch_all()"}
+    with PythonPod(gunicorn("-k gevent -c settings.py", "3.13", NEWEST), files=files) as pod:
+        pod.leave()
+        assert ask(pod.connect(), "/").will_close
 
 
-@pytest.mark.matrix
-def test_an_unknown_uvicorn_protocol_is_one_line(pod, tmp_path):
-    (tmp_path / "own.py").write_text(
-        "from uvicorn.protocols.http.h11_impl import H11Protocol\n"
-        "def protocol(**arguments): return H11Protocol(**arguments)"
-    )
-    app = pod.serve(uvicorn("--http own:protocol"), path=[tmp_path])
-    hook = pod.hook(app, delay=0)
-    assert hook.wait() == 0
-    assert "no agent answered" in hook.log
-    assert not ask(pod.connect(app), "/").will_close
-    (line,) = app.lines
-    assert line.startswith("the agent is off: it does not know the uvicorn protocol")
-
-
-@pytest.mark.matrix
-def test_gevent_may_patch_the_standard_library_before_gunicorn_forks(pod, tmp_path):
-    settings = tmp_path / "settings.py"
-    settings.write_text("import gevent.monkey\ngevent.monkey.patch_all()")
-    app = pod.serve(gunicorn(f"-k gevent -c {settings}", "3.13", NEWEST))
-    hook = pod.paused_hook(app)
-    assert ask(pod.connect(app), "/").will_close
-    hook.signal(signal.SIGCONT)
-    app.wait_log("stopped: nothing is in flight")
-    assert app.states == ["leaving", "draining", "stopped"]
-
-
-def test_other_processes_print_nothing_and_write_nothing_while_the_hook_runs(pod):
-    pod.hook(pod.start(["sleep", "600"]), delay=600)
-    child = "import gunicorn.workers.gthread, uvicorn, time; time.sleep(0.3)"
-    script = (
-        f"import subprocess, sys; subprocess.run([sys.executable, '-c', {child!r}], check=True)"
-    )
-    assert pod.output([python(), "-c", script]) == ""
-    assert {path.stem for path in pod.volume.state.iterdir()} == {"order"}
-
-
-@pytest.mark.parametrize(
-    "version", [*VERSIONS, *cases({}, {"python2.7": "2.7", "python3.6": "3.6"})]
-)
-@pytest.mark.parametrize(
-    "theirs",
-    [None, "import sys; print(sys.path)", "import absent", "1 / 0"],
-    ids=["none", "own", "lacking", "raising"],
-)
-def test_the_app_finds_its_path_and_sitecustomize_as_without_the_agent(
-    pod, tmp_path, version, theirs
-):
-    if theirs:
-        (tmp_path / "sitecustomize.py").write_text(theirs)
-    command = [python(version), "-B", "-c", SHOW_SITE]
-    expected = pod.output(command, path=[tmp_path], agent=False)
-    assert pod.output(command, path=[tmp_path, "$(PYTHONPATH)"]) == expected
-
-
-def test_another_agent_can_chain_to_ours(pod, tmp_path):
-    ours = pod.volume.env["PYTHONPATH"]
-    (tmp_path / "sitecustomize.py").write_text(
-        "import importlib.machinery, importlib.util, sys\n"
-        f"sys.path.remove({str(tmp_path)!r})\n"
-        "spec = importlib.machinery.PathFinder.find_spec('sitecustomize')\n"
-        "spec.loader.exec_module(importlib.util.module_from_spec(spec))\n"
-        "print('theirs went on')"
-    )
-    script = "import sys; print('_k8s_grace_agent' in sys.modules, sys.modules['sitecustomize'])"
-    said = pod.output([python(), "-c", script], env={"PYTHONPATH": f"{tmp_path}:{ours}"})
-    assert (
-        said
-        == f"theirs went on\nTrue <module 'sitecustomize' from '{tmp_path}/sitecustomize.py'>\n"
-    )
-
-
-@pytest.mark.matrix
-@pytest.mark.parametrize("version", ["2.7", "3.6"])
-def test_an_old_python_says_so_only_beside_a_server(pod, tmp_path, version):
-    (tmp_path / "gunicorn.py").write_text("print('imported')")
-    said = pod.output([python(version), "-c", "import gunicorn"], path=[tmp_path])
-    assert said == "k8s-grace: the agent is off: it needs Python 3.9 or later\nimported\n"
-
-
-@pytest.mark.matrix
-@pytest.mark.parametrize("launcher", [True, False], ids=["opentelemetry-instrument", "path"])
-def test_opentelemetry_and_the_agent_both_load(pod, tmp_path, launcher):
-    packages = python_packages(OPENTELEMETRY)
-    (tmp_path / "traced.py").write_text(
-        "import flask, sample\n"
-        "from opentelemetry.trace import get_current_span\n"
-        "app = flask.Flask(__name__)\n"
-        "app.get('/<_>')(lambda _: str(get_current_span().is_recording()))"
-    )
-    server = gunicorn("--threads 2", None, OPENTELEMETRY, app="traced:app")
-    if launcher:
-        instrument = [sys.executable, packages / "bin/opentelemetry-instrument"]
-        options = {"wrap": lambda command: [*instrument, *command], "path": [tmp_path]}
-    else:
-        options = {
-            "path": [packages / "opentelemetry/instrumentation/auto_instrumentation", tmp_path]
-        }
-    app = pod.serve(server, env=NO_EXPORTERS, **options)
-    pod.paused_hook(app)
-    response = ask(pod.connect(app), "/traced")
-    assert (response.body, response.will_close) == (b"True", True)
-
-
-def released_drain(directory):
-    archive = directory / "drain.tar"
-    command = ["git", "archive", f"--output={archive}", f"{RELEASE}:drain"]
-    if subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
-        unavailable("needs the repository's history")
-    with tarfile.open(archive) as files:
-        files.extractall(directory, filter="data")
-    return directory
+UNKNOWN_FILES = {
+    "settings.py": "from gunicorn.http.wsgi import Response\ndel Response.force_close",
+    "own.py": "from uvicorn.protocols.http.h11_impl import H11Protocol\n"
+    "def protocol(**arguments): return H11Protocol(**arguments)",
+}
 
 
 @pytest.mark.parametrize(
     "case",
     cases(
-        {"uvicorn": (uvicorn(app="drained:app"), False)},
         {
-            "released": (uvicorn(app="drained:app"), True),
-            "released-workers": (uvicorn(workers=2, app="drained:app"), True),
-            "gunicorn": (
-                gunicorn("-k uvicorn_worker.UvicornWorker", workers=2, app="drained:app"),
-                False,
+            "worker": (
+                gunicorn("-k asgi -w 2", app="sample:asgi"),
+                "the gunicorn worker .*ASGIWorker",
+            )
+        },
+        {
+            "version": (
+                gunicorn("--threads 2 -w 2 -c settings.py", None, GUNICORN_23),
+                "gunicorn 23",
             ),
+            "protocol": (uvicorn("--http own:protocol"), "the uvicorn protocol"),
         },
     ),
 )
-def test_an_app_with_drain_waits_once(pod, tmp_path, case):
-    server, released = case
-    path = [released_drain(tmp_path)] if released else []
+def test_what_it_does_not_know_is_one_line_however_many_workers_there_are(case):
+    server, what = case
+    with PythonPod(server, delay=1, files=UNKNOWN_FILES) as pod:
+        pod.wait_log("the agent is off")
+        assert pod.exec(pod.app["lifecycle"]["preStop"]["exec"]["command"]).returncode == 0
+        (line,) = [line for line in pod.lines if "the agent is off" in line]
+        assert re.match(f"the agent is off: it does not know {what}", line)
+        assert pod.reports == []
+
+
+def test_a_failure_of_the_agent_is_one_line_and_the_app_serves_on():
+    with PythonPod(GTHREAD) as pod:
+        pod.get()
+        pod.state.mkdir(parents=True, exist_ok=True)
+        (pod.state / "order").write_text("resting\n")
+        pod.wait_log("cannot read the order")
+        assert not ask(pod.connect(), "/").will_close
+        assert (pod.states, pod.reports) == (["the agent is off"], [])
+
+        pod.path("/k8s-grace/python/_k8s_grace_agent/log.py").write_text("not ( a program")
+        pod.restart()
+        assert not ask(pod.connect(), "/").will_close
+        assert pod.states == ["the agent is off"] * 2
+
+
+@pytest.mark.matrix
+def test_the_agent_outlives_a_shortage_of_file_descriptors():
+    options = uvicorn()()
+    with PythonPod(lambda: options, command=["prlimit", "--nofile=64", *options["command"]]) as pod:
+        crowd, held = [], f"/proc/{pod.pid}/fd"
+        while len(os.listdir(held)) < 64 and len(crowd) < 200:
+            time.sleep(0.05 * (len(crowd) > 64))
+            crowd.append(socket.create_connection(("127.0.0.1", pod.port)))
+        assert len(crowd) < 200
+        pod.delete()
+        time.sleep(0.3)
+        for sock in crowd:
+            sock.close()
+        pod.wait_log("k8s-grace: leaving")
+
+
+def first_drain(directory):
+    archive = directory / "drain.tar"
+    command = ["git", "archive", f"--output={archive}", f"{FIRST_RELEASE}:drain"]
+    if subprocess.run(command, cwd=ROOT, capture_output=True).returncode:
+        unavailable("needs the repository's history")
+    with tarfile.open(archive) as files:
+        files.extractall(directory, filter="data")
+    return {str(path.relative_to(directory)): path.read_text() for path in directory.rglob("*.py")}
+
+
+@pytest.mark.parametrize("is_old", cases({"today": False}, {"0.1.0": True}))
+def test_an_app_with_drain_waits_once_and_says_its_own_farewell(tmp_path, is_old):
+    files = first_drain(tmp_path) if is_old else {}
+    options = uvicorn(app="drained:app")()
     # Only the app has this variable, so a second wait would outlast the test.
-    app = pod.serve(server, path=path, env={"K8S_GRACE_DELAY": 600})
-    app.wait_log("Application startup complete", server.workers)
-    app.wait_status(200, "/healthz/ready")
-    held = pod.begin(app, "/held")
-    hook = pod.hook(app, delay=1)
-    app.wait_status(503, "/healthz/ready")
-    assert_still_waiting(app, hook)
-    app.release()
-    assert held.getresponse().read() == b"done"
-    assert hook.wait() == 0
-    assert (app.directory / "drained").exists()
-    assert not (app.directory / "unused-drained").exists()
-    app.signal()
-    app.wait()
-    assert app.log.count("Application shutdown complete") == server.workers
-    assert app.states == ["leaving", "draining", "stopped"]
+    command = ["env", "K8S_GRACE_DELAY=600", *options["command"]]
+    with PythonPod(lambda: options, delay=1, command=command, files=files) as pod:
+        pod.wait_until(lambda: pod.get("/healthz/ready").status == 200, "readiness")
+        slow, stream = pod.connect(), subscribe(pod, "/events")
+        slow.sock.sendall(b"GET /work HTTP/1.1\r\n")
+        with websocket(pod) as peer:
+            stop = pod.delete()
+            pod.wait_until(lambda: pod.get("/healthz/ready").status == 503, "a failed probe")
+            pod.assert_hook_waits()
+            slow.sock.sendall(b"Host: web\r\n\r\n")
+            assert slow.sock.recv(12) == b"HTTP/1.1 200"
+            assert farewell(peer) == (['{"action": "reconnect_other_node"}'], 1012)
+        assert stream.read().endswith(b"tick\n\n")
+        assert stop.result().status == 0
+        assert {path.name for path in pod.home.glob("*drained")} == {"drained"}
+        assert pod.states == STATES
+        assert "nothing is in flight" in pod.lines[-1]
 
 
-def test_a_longer_delay_that_drain_was_given_is_not_shortened(pod):
-    app = pod.serve(uvicorn(app="drained:app"), env={"OWN_DELAY": "10m"})
-    hook = pod.hook(app, delay=0.3)
-    assert_still_waiting(app, hook)
-    assert (app.status("/healthz/ready"), app.status("/work")) == (503, 200)
+def test_drains_own_delay_is_not_shortened_and_its_registrys_lag_is_reported():
+    with PythonPod(uvicorn(app="drained:app"), delay=1, env={"OWN_DELAY": "10m"}) as pod:
+        pod.wait_until(lambda: pod.get("/healthz/ready").status == 200, "readiness")
+        pod.delete()
+        pod.wait_until(lambda: [r for r in pod.reports if r.get("lag") == "45"], "the lag")
+        pod.assert_hook_waits()
+        assert (pod.get("/healthz/ready").status, pod.get("/work").status) == (503, 200)

@@ -1,49 +1,79 @@
-"""The routes that the agent's tests ask for, as WSGI and as ASGI, for Python 3.9 and later.
+"""The routes of ../../against_a_sleep/README.md, as WSGI and as ASGI, for Python 3.9 and later.
 
-Files in the working directory tell when a request is held, and when it may go on.
+Three more wait for the file `release`, after they have left the mark `held`: `/held` before it
+answers, `/background` after, and `/quiet-events` after its one event.
 """
 
 import asyncio
+import atexit
 import os
+import threading
 import time
 from pathlib import Path
+from urllib.parse import parse_qsl
 
-BIG = 32 << 20
-OWN = [
-    ("Connection", "keep-alive"),
-    ("Keep-Alive", "timeout=9"),
-    ("Set-Cookie", "a=1"),
-    ("Set-Cookie", "b=2"),
-]
-SWITCH = b"HTTP/1.1 101 Switching Protocols\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n\r\n"
+HOME = Path(os.environ["HOME"])
+BIG = 16 << 20
+EVENTS = [("Content-Type", "text/event-stream")]
+HEADERS = {
+    "/own": [("Connection", "keep-alive"), ("Set-Cookie", "a=1"), ("Set-Cookie", "b=2")],
+    "/stream": EVENTS,
+    "/events": EVENTS,
+    "/quiet-events": EVENTS,
+}
 
-Path(f"worker.{os.getpid()}").touch()
+
+def mark(name):
+    if name:
+        (HOME / name).touch()
 
 
 def hold():
-    Path("held").touch()
-    while not Path("release").exists():
+    mark("held")
+    while not (HOME / "release").exists():
         time.sleep(0.01)
+
+
+def begin(path, query):
+    """Does what every server does alike. Gives the request's mark and its seconds."""
+    values = dict(parse_qsl(query))
+    name, seconds = values.get("mark"), int(values.get("ms", 0)) / 1000
+    if path == "/work":
+        mark(name)
+    elif path == "/at-exit":
+        atexit.register(mark, name)
+    elif path == "/after":
+        threading.Timer(seconds, mark, [name]).start()
+    return name, seconds
 
 
 def wsgi(environ, start_response):
     path = environ["PATH_INFO"]
-    if path == "/socket":  # As Flask-Sock does, it takes the socket for as long as it lasts.
-        environ["gunicorn.socket"].sendall(SWITCH)
-        environ["gunicorn.socket"].recv(1)
+    name, seconds = begin(path, environ["QUERY_STRING"])
     if path == "/work":
-        time.sleep(0.02)
-    if path == "/held":
+        environ["wsgi.input"].read(int(environ.get("CONTENT_LENGTH") or 0))
+        time.sleep(seconds)
+    elif path == "/held":
         hold()
-    start_response("200 OK", OWN if path == "/own" else [])
-    if path == "/big":
-        Path("held").touch()
-        yield bytes(BIG)
-        return
+    start_response("202 Accepted" if path == "/after" else "200 OK", list(HEADERS.get(path, ())))
+    if path in ("/events", "/quiet-events"):
+        return _events(path, name)
+    return _pieces(seconds) if path == "/stream" else [bytes(BIG) if path == "/big" else b"done"]
+
+
+def _pieces(seconds):
     yield b"do"
-    if path == "/stream":
-        hold()
+    time.sleep(seconds)
     yield b"ne"
+
+
+def _events(path, name):
+    try:
+        while True:
+            yield b"data: tick\n\n"
+            hold() if path == "/quiet-events" else time.sleep(0.1)
+    finally:
+        mark(name)
 
 
 async def asgi(scope, receive, send):
@@ -54,25 +84,46 @@ async def asgi(scope, receive, send):
     elif scope["type"] == "websocket":
         await receive()
         await send({"type": "websocket.accept"})
-        await receive()
+        while (message := await receive())["type"] == "websocket.receive":
+            await send({"type": "websocket.send", "text": message["text"]})
     else:
-        await _answer(scope["path"], send)
+        await _answer(scope, receive, send)
 
 
-async def _answer(path, send):
+async def _answer(scope, receive, send):
+    path = scope["path"]
+    name, seconds = begin(path, scope["query_string"].decode())
+
+    async def write(body, more=False):
+        await send({"type": "http.response.body", "body": body, "more_body": more})
+
+    async def until_disconnected():
+        while (await receive())["type"] != "http.disconnect":
+            pass
+
     if path == "/work":
-        await asyncio.sleep(0.02)
-    if path == "/held":
-        await asyncio.to_thread(hold)
-    headers = [(name.encode(), value.encode()) for name, value in OWN if path == "/own"]
-    await send({"type": "http.response.start", "status": 200, "headers": headers})
-    if path == "/big":
-        await send({"type": "http.response.body", "body": bytes(BIG)})
-        Path("held").touch()
-        return
-    await send({"type": "http.response.body", "body": b"do", "more_body": True})
-    if path == "/stream":
-        await asyncio.to_thread(hold)
-    await send({"type": "http.response.body", "body": b"ne"})
+        while (await receive()).get("more_body"):
+            pass
+        await asyncio.sleep(seconds)
+    elif path == "/held":
+        hold()  # The loop is blocked meanwhile.
+    headers = [(key.encode(), value.encode()) for key, value in HEADERS.get(path, ())]
+    status = 202 if path == "/after" else 200
+    await send({"type": "http.response.start", "status": status, "headers": headers})
+    if path in ("/events", "/quiet-events"):
+        gone = asyncio.ensure_future(until_disconnected())
+        while not gone.done():
+            await write(b"data: tick\n\n", more=True)
+            await asyncio.wait([gone], timeout=0.1 if path == "/events" else None)
+        mark(name)
+    elif path == "/stream":
+        await write(b"do", more=True)
+        await asyncio.sleep(seconds)
+        await write(b"ne")
+    else:
+        await write(bytes(BIG) if path == "/big" else b"done")
     if path == "/background":
         await asyncio.to_thread(hold)
+
+
+mark(f"worker.{os.getpid()}")

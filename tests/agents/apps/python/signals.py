@@ -1,16 +1,37 @@
-"""Ways in which apps treat SIGTERM. It prints what it sees, and never ends by itself."""
+"""A server whose app treats SIGTERM, or has work left, in the way that the argument names.
+
+Work ends when the file `release` appears, and then prints `finished`.
+"""
 
 import asyncio
+import atexit
 import multiprocessing
 import os
 import signal
+import socketserver
+import subprocess
 import sys
+import threading
 import time
+
+SERVER = socketserver.TCPServer(
+    ("127.0.0.1", int(os.environ["PORT"])), socketserver.BaseRequestHandler
+)
+
+
+def say(text):
+    os.write(1, f"{text}\n".encode())
 
 
 def ready():
-    print("ready", flush=True)
-    time.sleep(600)
+    say("serving")
+    SERVER.serve_forever()
+
+
+def work():
+    while not os.path.exists("release"):
+        time.sleep(0.01)
+    say("finished")
 
 
 def none():
@@ -30,7 +51,7 @@ def restored():
 
 def raises():
     def clean_up(number, frame):
-        os.write(1, b"cleaned up\n")
+        say("cleaned up")
         signal.signal(number, signal.SIG_DFL)
         os.kill(os.getpid(), number)
 
@@ -40,8 +61,8 @@ def raises():
 
 def loop():
     async def main():
-        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, os._exit, 7)
-        print("ready", flush=True)
+        asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, sys.exit, 7)
+        say("serving")
         await asyncio.sleep(600)
 
     asyncio.run(main())
@@ -57,4 +78,30 @@ def forks():
     none()
 
 
+def thread():
+    threading.Thread(target=work, daemon=True).start()
+    ready()
+
+
+def child():
+    subprocess.Popen(["sh", "-c", "until [ -e release ]; do sleep 0.05; done; echo finished"])
+    ready()
+
+
+def alarm():
+    def ring(*_):
+        say("finished") if os.path.exists("release") else signal.alarm(1)
+
+    signal.signal(signal.SIGALRM, ring)
+    signal.alarm(1)
+    ready()
+
+
+def main_thread():
+    threading.Thread(target=ready, daemon=True).start()
+    work()
+    sys.exit(143)
+
+
+atexit.register(lambda: say(f"atexit on {threading.current_thread().name}"))
 globals()[sys.argv[1]]()
