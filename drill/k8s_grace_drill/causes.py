@@ -176,8 +176,7 @@ def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) 
             f"{_finish_requests(setup)} {retire_connections(setup)}",
         ),
         "sidecar-stops-first": (
-            f"The app gave errors after container {setup.hasty_companion}, which has no hook, "
-            "was told to stop.",
+            f"The app gave errors after container {setup.hasty_companion} was told to stop.",
             "Make it a native sidecar (an init container with restartPolicy: Always), or give it "
             f"a preStop sleep of {ceil(setup.wait) + _DEFAULTS.drain} s.",
         ),

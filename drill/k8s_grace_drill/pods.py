@@ -5,17 +5,19 @@ from dataclasses import dataclass, field
 from math import inf
 
 from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
-from k8s_grace_engine.base.settings import Settings
+from k8s_grace_engine.base.settings import NONE, Settings
+from k8s_grace_engine.model.annotations import INJECT
 from k8s_grace_engine.model.workload import DEFAULT_GRACE
 from k8s_grace_engine.planning.assessment import assess
 from k8s_grace_engine.planning.budget import is_self_draining
+from k8s_grace_engine.protection import protection_of
 from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.reading.statuses import Exit, exits_in, inspections_in
 from k8s_grace_engine.servers import Server
 from k8s_grace_engine.traffic.registries import registration_of
 
 from .workload import RESTARTED_AT
 
-_SIGKILL = 128 + 9
 _STATUS_LAG = 3
 
 
@@ -44,27 +46,36 @@ class Setup:
 def read_setup(pod: Object) -> Setup:
     # Items of a list come without their kind.
     (workload,) = workloads_in({**pod, "apiVersion": "v1", "kind": "Pod"})
+    runtimes = {name: found.agent for name, found in inspections_in(pod).items()}
     subject = assess(workload, Settings())
+    if subject.traffic.level == "none":  # it does take requests: the drill is sending them
+        called = workload.pod._replace(labels={INJECT: "true"})
+        subject = assess(workload._replace(pod=called), Settings())
+    protection = protection_of(subject, runtimes=runtimes)
+    # A cause that has been accepted still explains a request that was lost.
+    causes = {x.rule: x for x in (*protection.accepted, *protection.causes) if not x.unsure}
+    subject = protection.subject
     spec, apps = subject.pod, subject.traffic.apps
     # The first app container to stop takes its port with it.
     app = min(apps, key=subject.minimum_wait)
     wait, hook = subject.minimum_wait(app), app.hook
-    registration = registration_of(app) if hook is None or hook.only_sleeps else None
+    registered = (x for x in apps if "stays-in-registry" in causes)
+    registration = next(filter(None, map(registration_of, registered)), None)
     problem = hook.problem if hook else ""
-    if hook and hook.stops_before_waiting:
+    if "stop-before-wait" in causes:
         wait, problem = 0, "it stops the server before it waits"
-    hasty = [x.name for x in subject.traffic.companions if x.hook is None]
+    hasty = causes.get("sidecar-stops-first")
     return Setup(
         wait,
         wait_is_known=hook is None or hook.min_seconds == hook.max_seconds,
         has_hook=hook is not None,
         self_draining=is_self_draining(spec),
-        agent=hook.agent.runtime if hook and hook.agent else "",
+        agent=hook.agent.runtime if hook and hook.agent and hook.agent.runtime != NONE else "",
         grace=DEFAULT_GRACE if spec.grace is None else spec.grace,
         has_readiness_probe=any(app.has_readiness_probe for app in apps),
         probe_fails_within=min(_probe_fails_within(dig(pod, *x.path)) for x in apps),
         hook_problem=problem,
-        hasty_companion=hasty[0] if hasty and wait else "",
+        hasty_companion=(hasty.container or "") if hasty and wait else "",
         server=app.shutdown.server,
         stays_in=registration.registry if registration else "",
     )
@@ -87,7 +98,7 @@ class Life:
     deleted: float | None = None
     exited: float | None = None
     gone: float | None = None
-    killed: tuple[str, ...] = ()  # the containers that got SIGKILL
+    killed: tuple[str, ...] = ()  # the containers that got SIGKILL as the grace period ended
     exit_known: bool = False
     restarts: int = 0  # during the drill
     unready: float | None = None  # when, after its deletion, it stopped being ready
@@ -191,7 +202,7 @@ class Timeline:
             if life.deleted is not None:
                 if life.unready is None and not _is_ready(pod):
                     life.unready = now
-                _note_exit(life, statuses, now)
+                _note_exit(life, exits_in(pod), now)
         # An evicted Pod's object stays until somebody deletes it.
         if removed or (finished and not deleted):
             self._remove(uid, now)
@@ -221,16 +232,9 @@ def _is_ready(pod: Object) -> bool:
     return any((dig(x, "type"), dig(x, "status")) == ("Ready", "True") for x in conditions)
 
 
-def _note_exit(life: Life, statuses: list[Object], now: float) -> None:
-    ends = {dig_text(status, "name"): dig(status, "state", "terminated") for status in statuses}
-    if life.exited is not None or not ends or not all(ends.values()):
+def _note_exit(life: Life, exits: tuple[Exit, ...], now: float) -> None:
+    if life.exited is not None or not all(end.has_ended for end in exits):
         return
-    life.exited = now
-    # The kubelet also writes 137 for a container that it has lost track of.
-    life.exit_known = all(dig(end, "reason") != "ContainerStatusUnknown" for end in ends.values())
-    life.killed = tuple(
-        name
-        for name, end in ends.items()
-        if dig(end, "exitCode") == _SIGKILL
-        and dig(end, "reason") not in ("OOMKilled", "ContainerStatusUnknown")
-    )
+    life.exited, took = now, now - (life.deleted or 0)
+    life.exit_known = all(end.code is not None for end in exits)
+    life.killed = tuple(x.container for x in exits if x.ran_out_of_grace(took, life.setup.grace))

@@ -11,7 +11,8 @@ from .model.runtimes import asks_for_agent
 from .model.workload import Workload
 from .planning.assessment import Assessment, as_injected, assess, in_namespace
 from .planning.budget import Budget, plan
-from .rules import DEFAULT_RULES, RULES
+from .protection import protection_of
+from .rules import DEFAULT_RULES
 from .rules.findings import Finding, Pointer
 from .traffic import injection_choice
 
@@ -25,6 +26,8 @@ def examine(
     """
     inherited, _ = in_namespace(workload, settings, inventory)
     if injected or inherited.agent != NONE or asks_for_agent(workload.pod.annotations):
+        if workload.kind == "Pod" and workload.pod.grace_is_set and not workload.owner:
+            workload = workload._replace(pod=workload.pod._replace(grace_source="applied"))
         workload = as_injected(workload, inherited)
     subject = assess(workload, settings, inventory)
     return subject._replace(budget=_to_write(subject)) if subject.budget.sleeps else subject
@@ -48,14 +51,8 @@ def _to_write(subject: Assessment, muted: Collection[Path] = ()) -> Budget:
 
 
 def check(subject: Assessment, rules: Collection[str] = DEFAULT_RULES) -> Iterator[Finding]:
-    """The findings, each with its rule and severity, less those that annotations ignore."""
-    takes_traffic = subject.traffic.level != "none"
-    for name, rule in RULES.items():
-        if name not in rules or (rule.needs_traffic and not takes_traffic):
-            continue
-        for finding in rule.check(subject):
-            if not ignored_by_annotation(subject.workload, name, finding.container):
-                yield finding._replace(rule=name, severity=finding.severity or rule.severity)
+    """What the verdict has to report under these rules."""
+    return (x for x in protection_of(subject, rules).findings if x.rule in rules)
 
 
 def sleep_requests(subject: Assessment) -> list[Finding]:

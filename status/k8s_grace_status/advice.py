@@ -2,24 +2,15 @@
 
 from collections.abc import Iterator, Sequence
 
-from k8s_grace_engine.checking import check
 from k8s_grace_engine.model.workload import Workload
-from k8s_grace_engine.planning.assessment import Assessment
-from k8s_grace_engine.rules import DEFAULT_RULES
+from k8s_grace_engine.protection import Protection
 
 from .installation import Installation
 from .owners import Owner
 from .pods import LivePod
-from .protection import Protection, Reason, reason_for
+from .standing import NO_BUDGET, Reason, Standing, reason_for
 from .view import View
 
-_NO_BUDGET = "missing-disruption-budget"
-# Without a hook a Pod is not protected, which is said in other words.
-_RISKS = DEFAULT_RULES - {"unrendered-template", "missing-prestop"} | {
-    "single-replica",
-    "blocking-disruption-budget",
-    _NO_BUDGET,
-}
 _RESTARTED_BY_KUBECTL = ("Deployment", "StatefulSet", "DaemonSet")
 
 
@@ -30,7 +21,7 @@ def controller_in(owners: Sequence[Owner]) -> Workload | None:
 
 def why_it_lacks(
     pod: LivePod,
-    protection: Protection,
+    standing: Standing,
     owners: Sequence[Owner],
     installation: Installation,
     view: View,
@@ -42,7 +33,7 @@ def why_it_lacks(
     elif installation.audit:
         name, cause = "webhook-auditing", ""
         restart = f"take the webhook out of audit mode, then {restart}"
-    elif protection.was_injected:
+    elif standing.was_injected:
         name, cause = "old-settings", "injected under other settings"
     elif not registration:
         name, cause = "not-injected", "older than the webhook, or missed by it"
@@ -58,9 +49,9 @@ def why_it_lacks(
         restart = f"set the webhook's delay to {delay}, then {restart}"
     if installation.ready == 0:
         restart = f"get the webhook ready, then {restart}"
-    if protection.lacks == "no agent":
+    if standing.lacks == "no agent":
         name = "missing-agent"
-    return Reason(name, f"{protection.lacks}: {restart}" + f" ({cause})" * bool(cause))
+    return Reason(name, f"{standing.lacks}: {restart}" + f" ({cause})" * bool(cause))
 
 
 def _restart(pod: LivePod, owners: Sequence[Owner]) -> str:
@@ -76,18 +67,14 @@ def _restart(pod: LivePod, owners: Sequence[Owner]) -> str:
     return "delete one Pod at a time" if owners else "create the Pod anew"
 
 
-def risks(
-    subject: Assessment, controller: Workload | None, nodes: set[str], told: set[str]
-) -> Iterator[Reason]:
-    """What may cost requests though its Pods are protected, but for the rules that are `told`."""
-    if controller:
-        # The Pod as it runs, under its controller's replicas, strategy and annotations.
-        workload = controller._replace(pod=subject.pod, faults=subject.workload.faults)
-        subject = subject._replace(workload=workload)
-    for finding in check(subject, _RISKS - told):
-        if finding.rule == _NO_BUDGET:
+def risks(protection: Protection, nodes: set[str], untold: set[str]) -> Iterator[Reason]:
+    """What may cost requests though its Pods are protected, but for the rules in `untold`."""
+    for finding in protection.risks:
+        if finding.rule in untold or finding.rule == "unrendered-template":
+            continue
+        if finding.rule == NO_BUDGET:
             if len(nodes) > 1 or "" in nodes:
                 continue
             message = f"all its Pods are on node {min(nodes)}, and {finding.message}"
             finding = finding._replace(message=message)
-        yield reason_for(subject, finding)
+        yield reason_for(protection.subject.pod, finding)

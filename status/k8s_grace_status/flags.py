@@ -6,8 +6,8 @@ from importlib.metadata import version
 
 from k8s_grace_engine.base.settings import SPELLINGS
 
-_EPILOG = """exit status: 0 every Pod that takes traffic is protected or opted out; 1 some are not;
-2 the cluster cannot be read. --watch runs until it is interrupted, and then exits with 0"""
+_EPILOG = """exit status: 0 every Pod that takes traffic is protected, accepted or opted out; 1 some
+are not; 2 the cluster cannot be read. --watch runs until interrupted, and then exits with 0"""
 
 
 def parser() -> argparse.ArgumentParser:

@@ -11,10 +11,9 @@ from httpx2 import AsyncClient
 from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.base.settings import SPELLINGS, SettingError, Settings, changed
 from k8s_grace_engine.inventory import matches
+from k8s_grace_engine.reading.statuses import timestamp
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.listing import Selection, as_it_is, list_all
-
-from .pods import timestamp
 
 _WEBHOOK = "pods.k8s-grace.internal"
 _OURS = "app.kubernetes.io/name=k8s-grace"

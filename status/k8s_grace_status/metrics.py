@@ -1,6 +1,7 @@
 """The watcher's Prometheus metrics."""
 
 import socket
+import time
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 
@@ -19,8 +20,13 @@ _LABELS = ("namespace", "kind", "workload")
 _GAUGES: dict[str, tuple[str, Callable[[Row], int]]] = {
     "k8s_grace_pods": ("Running Pods that take traffic", lambda row: row.pods),
     "k8s_grace_protected_pods": ("Those that are protected", lambda row: row.protected),
-    "k8s_grace_opted_out_pods": ("Those that are not, by choice", lambda row: row.opted_out),
+    "k8s_grace_opted_out_pods": (
+        "Those that are not, by choice: opted out or accepted",
+        lambda row: row.opted_out + row.accepted,
+    ),
 }
+# For how long the stops of a workload that has gone stay, so that a scrape and an alert see them.
+_KEPT_SECONDS = 600
 
 
 class Metrics(Collector):
@@ -32,6 +38,7 @@ class Metrics(Collector):
         self.watches: Mapping[str, bool] = {}
         self._rows: list[Row] = []
         self._stops: dict[WorkloadName, Counter[str]] = {}
+        self._last_stop: dict[WorkloadName, float] = {}
         self.registry = CollectorRegistry()
         self.registry.register(self)
         ProcessCollector(registry=self.registry)
@@ -47,13 +54,17 @@ class Metrics(Collector):
 
     def count(self, name: WorkloadName, outcome: Outcome) -> None:
         self._stops.setdefault(name, Counter())[outcome.name] += 1
+        self._last_stop[name] = time.monotonic()
         if outcome.seconds is not None:
             self._seconds.labels(outcome.name).observe(outcome.seconds)
 
     def update(self, rows: list[Row], exists: Callable[[WorkloadName], bool]) -> None:
         # Each starts at 0, since Prometheus sees no increase in a series that is born at 1.
         stops: dict[WorkloadName, Counter[str]] = {row.name: Counter() for row in rows}
-        self._stops = stops | {name: x for name, x in self._stops.items() if exists(name)}
+        oldest = time.monotonic() - _KEPT_SECONDS
+        recent = self._last_stop = {name: at for name, at in self._last_stop.items() if at > oldest}
+        kept = {name: x for name, x in self._stops.items() if name in recent or exists(name)}
+        self._stops = stops | kept
         self._rows = rows
 
     def collect(self) -> Iterator[Metric]:

@@ -4,21 +4,24 @@ from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from k8s_grace_engine.base.fields import Object, dig_text
+from k8s_grace_engine.base.settings import NONE
+from k8s_grace_engine.reading.statuses import CLOCK_SLACK, Exit, HookReport, timestamp
 from k8s_grace_engine.rules.findings import in_seconds
 
-from .pods import Exit, LivePod, timestamp
+from .pods import LivePod
 
-OUTCOMES = CLEAN, HOOK_FAILED, KILLED, ERROR, UNKNOWN = (
-    "clean",
-    "hook-failed",
+# The worst first. One that was killed has lost requests for certain, whatever else went wrong.
+OUTCOMES = KILLED, HOOK_FAILED, DRAIN_RAN_OUT, ERROR, NO_AGENT, UNKNOWN, CLEAN = (
     "killed",
+    "hook-failed",
+    "drain-ran-out",
     "error",
+    "no-agent",
     "unknown",
+    "clean",
 )
-_SIGKILL = 128 + 9
+_NODE_IS_GONE = "DeletionByPodGC"
 _ASKED_TO_STOP = (0, 128 + 15, 128 + 2)  # a JVM or a shell reports SIGTERM, or SIGINT, this way
-# Timestamps are cut to whole seconds, and come from two machines' clocks.
-_SLACK = 2
 
 
 class Stop(NamedTuple):
@@ -59,12 +62,12 @@ def outcome_of(stop: Stop, failures: Iterable[HookFailure] | None) -> Outcome:
     timed = stop.began and ends and len(ends) == len(stop.pod.exits)
     seconds = round(max(ends) - stop.began) if timed and stop.began else None
     if seconds is not None:
-        seconds = max(seconds, 0) if seconds >= -_SLACK else None
+        seconds = max(seconds, 0) if seconds >= -CLOCK_SLACK else None
 
     facts = [*_hook_failures(stop, failures or ()), *_exits(stop, failures is not None)]
-    # One that was killed has lost requests for certain, whatever else went wrong.
-    facts.sort(key=lambda fact: (KILLED, HOOK_FAILED, ERROR, UNKNOWN).index(fact[0]))
-    if facts and facts[0][0] != UNKNOWN:
+    facts += _agents(stop)
+    facts.sort(key=lambda fact: OUTCOMES.index(fact[0]))
+    if facts and facts[0][0] not in (UNKNOWN, CLEAN):
         facts = [fact for fact in facts if fact[0] != UNKNOWN]
     messages = list(dict.fromkeys(message for _, message in facts))
     if stop.pod.status_reason:
@@ -80,7 +83,7 @@ def _hook_failures(stop: Stop, failures: Iterable[HookFailure]) -> Iterator[tupl
         ends = [x.at for x in pod.exits if x.at] or [pod.deletion.deadline if pod.deletion else 0]
         began = max(ends) - (pod.workload.pod.grace or 0)
     for failure in failures:
-        if failure.at >= began - _SLACK:
+        if failure.at >= began - CLOCK_SLACK:
             whose = f"the preStop hook of {failure.container}" if failure.container else "a hook"
             yield HOOK_FAILED, f"{whose} failed"
 
@@ -91,24 +94,68 @@ def _exits(stop: Stop, sees_events: bool) -> Iterator[tuple[str, str]]:
     for end in stop.pod.exits or [Exit("", None)]:
         name, hook = end.container, hooks.get(end.container)
         took = end.at - stop.began if end.at and stop.began else None
-        if end.code is None:
+        if end.code is None and stop.pod.disruption == _NODE_IS_GONE:
+            yield KILLED, f"it went with its node, {stop.pod.node}"
+        elif end.code is None:
             yield UNKNOWN, _why_no_exit(stop, end)
-        elif took is not None and took < -_SLACK:
+        elif took is not None and took < -CLOCK_SLACK:
             yield UNKNOWN, f"{name} had ended before the Pod was deleted"
         elif end.reason == "OOMKilled":
             yield ERROR, f"{name} ran out of memory"
-        elif end.code == _SIGKILL:
-            yield _sigkill(stop, name, took)
+        elif end.got_sigkill:
+            yield _sigkill(stop, end, took)
         elif end.code not in _ASKED_TO_STOP:
             yield ERROR, f"{name} exited with {end.code}"
-        elif hook and took is not None and took + _SLACK >= stop.grace < hook.min_seconds:
+        elif hook and took is not None and took + CLOCK_SLACK >= stop.grace < hook.min_seconds:
             yield HOOK_FAILED, f"the grace period ended during the preStop hook of {name}"
-        elif hook and took is not None and took + _SLACK < min(hook.min_seconds, stop.grace):
+        elif hook and took is not None and took + CLOCK_SLACK < min(hook.min_seconds, stop.grace):
             # The kubelet drops Events when there are many, and a dying namespace takes none.
             wait = in_seconds(hook.min_seconds)
             yield UNKNOWN, f"{name} ended before its hook's wait of {wait} was over"
-        elif hook and not sees_events and not (hook.only_sleeps and took is not None):
+        elif hook and not (sees_events or end.report or (hook.only_sleeps and took is not None)):
             yield UNKNOWN, f"only Events would show whether the hook of {name} failed"
+
+
+def _agents(stop: Stop) -> Iterator[tuple[str, str]]:
+    hooks = {item.name: item.hook for item in stop.pod.workload.pod.containers}
+    for end in stop.pod.exits:
+        name, hook = end.container, hooks.get(end.container)
+        if not (hook and hook.agent):
+            continue
+        found = stop.pod.inspections.get(name)
+        took = end.at - stop.began if end.at and stop.began else 0
+        if end.report:
+            yield _reported(name, end.report)
+        elif found and found.stood_aside:
+            yield (
+                NO_AGENT,
+                _joined(
+                    f"the {found.runtime} agent of {name} stood aside", found.reason, found.mend
+                ),
+            )
+        elif not (found and found.runtime == NONE) and took >= hook.min_seconds + hook.agent.drain:
+            yield UNKNOWN, f"{name} took its whole drain, and its hook left no word of why"
+
+
+def _reported(name: str, report: HookReport) -> tuple[str, str]:
+    agent, waited = f"the {report.runtime} agent of {name}", in_seconds(report.waited)
+    if report.runtime == NONE:
+        return CLEAN, f"{name} ran no runtime that has an agent, and its hook waited {waited}"
+    if report.agent != "answered":
+        what = "stood aside" if report.agent == "aside" else "did not answer"
+        return NO_AGENT, _joined(f"{agent} {what}", report.reason, report.mend)
+    more = ""
+    if report.last_request is not None:
+        more += f"; the last request came after {in_seconds(report.last_request)}"
+    if report.uncounted:
+        more += f"; work on port {report.uncounted} was not counted"
+    if report.in_flight:
+        return DRAIN_RAN_OUT, f"{agent} still had {report.in_flight} in flight after {waited}{more}"
+    return CLEAN, f"{agent} answered, and its hook waited {waited}{more}"
+
+
+def _joined(*parts: str) -> str:
+    return ": ".join(filter(None, parts))
 
 
 def _why_no_exit(stop: Stop, end: Exit) -> str:
@@ -119,9 +166,10 @@ def _why_no_exit(stop: Stop, end: Exit) -> str:
     return "it was removed before its containers were seen to end"
 
 
-def _sigkill(stop: Stop, name: str, took: float | None) -> tuple[str, str]:
+def _sigkill(stop: Stop, end: Exit, took: float | None) -> tuple[str, str]:
+    name = end.container
     if took is None:
         return UNKNOWN, f"{name} got SIGKILL, and the start of its grace period was not seen"
-    if took + _SLACK < stop.grace:
+    if not end.ran_out_of_grace(took, stop.grace):
         return ERROR, f"{name} got SIGKILL before the end of its grace period"
     return KILLED, f"{name} got SIGKILL at the end of its grace period of {stop.grace} s"

@@ -1,20 +1,15 @@
 """The little that is kept of a Pod, so that tens of thousands fit in memory."""
 
-from datetime import datetime
+from collections.abc import Mapping
 from typing import NamedTuple
 
-from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, whole
+from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text
 from k8s_grace_engine.model.workload import Workload
 from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.reading.statuses import Exit, Inspection, exits_in, inspections_in, timestamp
 
 from .owners import Reference, controller_of
-
-
-class Exit(NamedTuple):
-    container: str
-    code: int | None  # None: it has not ended, or the kubelet lost track of it
-    reason: str = ""
-    at: float | None = None
+from .troubles import Trouble, troubles_of
 
 
 class Deletion(NamedTuple):
@@ -32,6 +27,9 @@ class LivePod(NamedTuple):
     deletion: Deletion | None
     status_reason: str  # such as Evicted, when the kubelet has ended it
     exits: tuple[Exit, ...]  # one a container, once the Pod is deleted or has finished
+    disruption: str  # the reason in its DisruptionTarget condition
+    inspections: Mapping[str, Inspection]  # by container
+    troubles: tuple[Trouble, ...]
 
     @property
     def namespace(self) -> str:
@@ -41,21 +39,17 @@ class LivePod(NamedTuple):
     def name(self) -> str:
         return self.workload.name
 
-    @property
-    def is_running(self) -> bool:
-        return self.phase == "Running" and not self.deletion
+    def troubles_at(self, now: float) -> list[Trouble]:
+        return [trouble for trouble in self.troubles if trouble.since <= now < trouble.until]
+
+    def is_shown(self, now: float) -> bool:
+        """It runs, or is stuck in our init step."""
+        is_stuck = self.phase == "Pending" and bool(self.troubles_at(now))
+        return (self.phase == "Running" or is_stuck) and not self.deletion
 
     @property
     def is_finished(self) -> bool:
         return self.phase in ("Succeeded", "Failed")
-
-
-def timestamp(document: object, *path: str) -> float | None:
-    try:
-        seconds = datetime.fromisoformat(dig_text(document, *path)).timestamp()
-    except ValueError:
-        return None
-    return seconds if seconds > 0 else None  # a runtime's "never" is 1970
 
 
 def read_pod(document: Object) -> LivePod:
@@ -73,22 +67,15 @@ def read_pod(document: Object) -> LivePod:
         Deletion(deadline, metadata.get("deletionGracePeriodSeconds") or 0) if deadline else None,
         dig_text(status, "reason"),
         (),
+        _disruption(status),
+        inspections_in(document),
+        troubles_of(document, workload.pod),
     )
-    return pod._replace(exits=_exits(workload, status)) if deadline or pod.is_finished else pod
+    return pod._replace(exits=exits_in(document)) if deadline or pod.is_finished else pod
 
 
-def _exits(workload: Workload, status: object) -> tuple[Exit, ...]:
-    ends = {
-        dig_text(entry, "name"): dig(entry, "state", "terminated")
-        for key in ("containerStatuses", "initContainerStatuses")
-        for entry in dig_list(status, key)
-    }
-    containers = (*workload.pod.containers, *workload.pod.sidecars)
-    return tuple(_exit(item.name, ends.get(item.name)) for item in containers)
-
-
-def _exit(container: str, end: object) -> Exit:
-    reason = dig_text(end, "reason")
-    if reason == "ContainerStatusUnknown":  # for which the kubelet makes up the code 137
-        return Exit(container, None, reason)
-    return Exit(container, whole(dig(end, "exitCode")), reason, timestamp(end, "finishedAt"))
+def _disruption(status: object) -> str:
+    for condition in dig_list(status, "conditions"):
+        if (dig(condition, "type"), dig(condition, "status")) == ("DisruptionTarget", "True"):
+            return dig_text(condition, "reason")
+    return ""

@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 import orjson
 
+from k8s_grace_engine.base.settings import AUTO
 from k8s_grace_engine.base.wording import counted, printable
 
 from .installation import Installation, in_brief
 from .view import Scope, View
-from .workloads import Entry, Row, Summary
+from .workloads import Agent, Entry, Row, Summary
 
 _COLUMNS = ("NAMESPACE", "WORKLOAD", "PROTECTED", "WAIT", "GRACE", "AGENT", "TO DO")
 _NAMES_IN_TABLE = 10
@@ -92,16 +93,22 @@ def _lines(row: Row) -> Iterator[tuple[str, ...]]:
         f"{row.protected}/{row.pods}",
         "?" if row.wait is None else f"{row.wait:.15g}s",
         f"{row.grace}s",
-        row.agent or "-",
+        ",".join(map(_agent, row.agents)) or "-",
     )
     for text in texts or [""]:
         yield *cells, text
         cells = ("",) * len(cells)
 
 
+def _agent(agent: Agent) -> str:
+    return "?" if agent.runtime == AUTO else agent.runtime + "(aside)" * agent.stood_aside
+
+
 def _totals(rows: list[Row]) -> str:
     protected, opted_out = sum(x.protected for x in rows), sum(x.opted_out for x in rows)
     parts = [f"{protected:,} protected", f"{sum(x.unprotected for x in rows):,} not protected"]
+    accepted = sum(x.accepted for x in rows)
+    parts += [f"{accepted:,} accepted"] * bool(accepted)
     parts += [f"{opted_out:,} opted out"] * bool(opted_out)
     return f"Pods that take traffic: {', '.join(parts)}."
 
@@ -112,9 +119,10 @@ def as_json(summary: Summary) -> str:
             **row.name._asdict(),
             "pods": row.pods,
             "protected": row.protected,
+            "accepted": row.accepted,
             "wait": row.wait if row.wait is None or row.wait % 1 else int(min(row.wait, 2**62)),
             "grace": row.grace,
-            "agent": row.agent or None,
+            "agent": ",".join(sorted({x.runtime for x in row.agents} - {AUTO})) or None,
             "reasons": [{"reason": x.reason, "message": _with_names(x)} for x in row.entries],
         }
         for row in summary.rows

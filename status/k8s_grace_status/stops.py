@@ -29,7 +29,7 @@ class Stops:
         if not deleted:
             self._finished.add(pod.uid)
         # Otherwise it has run to completion, or only its labels have left the selector.
-        was_stopped = pod.deletion or (pod.is_finished and pod.status_reason)
+        was_stopped = pod.deletion or (pod.is_finished and (pod.status_reason or pod.disruption))
         return [stop] if known and was_stopped else []
 
     def listed(self, pods: Iterable[LivePod]) -> list[Stop]:

@@ -142,7 +142,8 @@ async def connect(http: AsyncClient, view: View) -> None:
 async def read_once(http: AsyncClient, view: View) -> None:
     """Raises ClusterError if the Pods cannot be read. Any other table notes its error."""
     await connect(http, view)
-    view.pods.selection = view.pods.selection._replace(fields="status.phase=Running")
+    unfinished = "status.phase!=Succeeded,status.phase!=Failed"
+    view.pods.selection = view.pods.selection._replace(fields=unfinished)
     tables: list[Table[Any]] = [view.pods, *await view.add_neighbours(http)]
     tables += [view.namespaces] * (not view.scope.namespace)
     view.installations, _ = await asyncio.gather(

@@ -13,6 +13,7 @@ import orjson
 from httpx2 import AsyncClient
 
 from k8s_grace_engine.base.wording import printable
+from k8s_grace_engine.reading.statuses import HookReport
 from k8s_grace_kube.errors import ClusterError
 from k8s_grace_kube.listing import Listed, Selection
 from k8s_grace_kube.watching import Changed, Failed, follow
@@ -241,9 +242,20 @@ def _line(name: WorkloadName, pod: LivePod, outcome: Outcome, json: bool) -> str
     at = datetime.fromtimestamp(ended, UTC).strftime("%Y-%m-%dT%H:%M:%SZ")
     if json:
         entry = {"time": at, **name._asdict(), "pod": pod.name, "outcome": outcome.name}
-        return orjson.dumps(
-            entry | {"seconds": outcome.seconds, "message": outcome.message}
-        ).decode()
+        hooks = [_hook_entry(x.container, x.report) for x in pod.exits if x.report]
+        more = {"seconds": outcome.seconds, "message": outcome.message, "hooks": hooks}
+        return orjson.dumps(entry | more).decode()
     took = "?" if outcome.seconds is None else f"{outcome.seconds}s"
-    words = f"{outcome.name:11}  {took:>4}  {name.namespace}  {name.title}  {pod.name}"
+    words = f"{outcome.name:13}  {took:>4}  {name.namespace}  {name.title}  {pod.name}"
     return printable(f"{at}  {words}  {outcome.message}".rstrip())
+
+
+def _hook_entry(container: str, report: HookReport) -> dict[str, object]:
+    return {
+        "container": container,
+        "runtime": report.runtime,
+        "agent": report.agent or None,
+        "waited": report.waited,
+        "inFlight": report.in_flight,
+        "lastRequest": report.last_request,
+    }

@@ -107,6 +107,26 @@ def test_an_update_is_never_patched(cluster):
     cluster.http.delete(f"{url}/web").raise_for_status()
 
 
+@pytest.mark.parametrize("first", [["apply"], ["apply", "--server-side"], ["create"]], ids=" ".join)
+def test_a_bare_pod_that_states_its_grace_period_can_be_applied_again(cluster, first):
+    def kubectl(*words, manifest):
+        text = json.dumps({"apiVersion": "v1", "kind": "List", "items": manifest}).encode()
+        done = cluster.kubectl(*words, "-n", WITH, "--validate=false", "-f-", stdin=text)
+        assert done.returncode == 0, done.stderr
+        return done
+
+    manifest = [pod(**{GRACE: grace}) for grace in (30, 120, 10)] + [pod()]
+    for at, item in enumerate(manifest):
+        item["metadata"]["name"] = f"{first[-1].strip('-')}-{at}"
+    warnings = kubectl(*first, manifest=manifest).stderr.decode()
+    assert f"it needs a {GRACE} of 30" in warnings
+    again = kubectl("apply", *first[1:], "-ojson", manifest=manifest)
+    specs = [item["spec"] for item in json.loads(again.stdout)["items"]]
+    unstated = 30 if first == ["create"] else 40  # there a default cannot be told from a stated 30
+    assert [x[GRACE] for x in specs] == [30, 120, 10, unstated]
+    assert [sleeps_of(x) for x in specs] == [{"web": 10}, {"web": 10}, {}, {"web": 10}]
+
+
 @pytest.mark.parametrize("room", [0, 98, 100, 200])
 def test_a_pod_whose_annotations_are_nearly_full_is_still_accepted(cluster, room):
     subject = pod(annotations={"a": "é" * ((256 * 1024 - 2 - room) // 2)})

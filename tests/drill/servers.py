@@ -120,6 +120,8 @@ class FakeApi:
     def __call__(self, exchange):
         if self.pods is None:
             self.pods = {self.old_name: pod(self.old_name), "x": pod("x", owner="pay-canary-abc")}
+            if self.exit_code == 137:  # which is the kubelet's doing only as the grace period ends
+                self.pods[self.old_name]["spec"]["terminationGracePeriodSeconds"] = 1
         url = urlsplit(exchange.path)
         query, resource = parse_qs(url.query), url.path.rpartition("/")[2]
         status, body = 200, self.deployment

@@ -36,24 +36,25 @@ def test_a_companion_with_no_hook_is_not_taken_for_the_app():
 
 
 @pytest.mark.parametrize(
-    ("end", "killed"),
+    ("end", "at", "killed"),
     [
-        ({"exitCode": 137, "reason": "Error"}, ("app",)),
-        ({"exitCode": 143, "reason": "Error"}, ()),
-        ({"exitCode": 137, "reason": "OOMKilled"}, ()),
-        ({"exitCode": 137, "reason": "ContainerStatusUnknown"}, ()),
+        ({"exitCode": 137, "reason": "Error"}, 33, ("app",)),
+        ({"exitCode": 137, "reason": "Error"}, 6, ()),
+        ({"exitCode": 143, "reason": "Error"}, 33, ()),
+        ({"exitCode": 137, "reason": "OOMKilled"}, 33, ()),
+        ({"exitCode": 137, "reason": "ContainerStatusUnknown"}, 33, ()),
     ],
 )
-def test_each_event_is_timed_when_first_seen(end, killed):
+def test_each_event_is_timed_when_first_seen(end, at, killed):
     timeline = Timeline("now")
     timeline.replace([pod("a", "earlier")], 0)
     timeline.update(pod("b", "now", ready=False), 1)
     timeline.update(pod("b", "now"), 2)
     timeline.update(pod("a", deleted=True), 3)
-    timeline.update(pod("a", deleted=True, exit=end), 4)
-    timeline.update(pod("a", deleted=True, exit=end), 5, removed=True)
+    timeline.update(pod("a", deleted=True, exit=end), at)
+    timeline.update(pod("a", deleted=True, exit=end), 34, removed=True)
     old, new = timeline.lives
-    assert (old.old, old.ready, old.deleted, old.exited, old.gone) == (True, -inf, 3, 4, 5)
+    assert (old.old, old.ready, old.deleted, old.exited, old.gone) == (True, -inf, 3, at, 34)
     assert (new.old, new.created, new.ready, new.deleted) == (False, 1, 2, None)
     assert old.killed == killed
 

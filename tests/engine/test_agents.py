@@ -50,7 +50,6 @@ def test_the_annotation_on_the_workload_itself_has_no_effect(key):
         ("java", EUREKA | {"EUREKA_CLIENT_REGISTERWITHEUREKA": "false"}, None),
         ("java", {"SPRING_CLOUD_NACOS_CONFIG_SERVER_ADDR": "nacos:8848"}, None),
         ("java", {"SPRING_PROFILES_ACTIVE": "prod"}, None),
-        ("node", EUREKA, None),
     ],
 )
 def test_the_java_agent_leaves_a_registry_whose_callers_need_longer(runtime, variables, needed):

@@ -67,7 +67,9 @@ def installed(server, home):
 
 
 def test_the_table_and_the_json(stage, status, installed):
-    stage.deploy("orders", *[admit(pod(annotations=JAVA), Settings(delay=45)).pod] * 2)
+    asking = admit(pod(annotations=JAVA), Settings(delay=45, max_delay=0)).pod
+    for item in stage.deploy("orders", asking, asking)[2]:
+        stage.inspect(item, "runtime=java version=17.0.15 agent=ready")
     _, pay, _ = stage.deploy("pay", INJECTED, pod(), replicas=4)
     stage.deploy("cart", *[hooked(sleep(1))] * 2)
     stage.bare("once", pod(restartPolicy="Never"))
@@ -81,7 +83,7 @@ Webhook:   k8s-grace is registered, with 1 ready endpoint
 Settings:  delay 10s, drain 15s, margin 5s, min-delay 5s: the installed webhook's (k8s-grace/k8s-grace)
 
 NAMESPACE   WORKLOAD           PROTECTED  WAIT  GRACE  AGENT  TO DO
-n-........  deployment/cart    0/2        1s    30s    -      its own hook waits 1 s: wait at least 10 s in the hook, and raise the grace period to match
+n-........  deployment/cart    0/2        1s    30s    -      it serves for at most 1 s after its deletion, but proxies may send it requests for 5 s (min-delay): wait at least 10 s in the hook, and raise the grace period to match
 n-........  deployment/orders  2/2        45s   75s    java
 n-........  deployment/pay     1/4        10s   40s    -      1 Pod has no hook: {restart} (older than the webhook)
                                                                 pay-1
@@ -99,6 +101,7 @@ Pods that take traffic: 3 protected, 5 not protected.
         "name": "orders",
         "pods": 2,
         "protected": 2,
+        "accepted": 0,
         "wait": 45,
         "grace": 75,
         "agent": "java",
@@ -118,7 +121,7 @@ CASES = {
     "opted-out-and-safe": (pod(container(lifecycle=sleep(10)), annotations=OUT), "1/1"),
     "no-delay": (pod(annotations={"k8s-grace/delay": "0"}), "0/1 opted-out"),
     "short": (hooked(sleep(1)), "0/1 short-prestop"),
-    "ignored": (hooked(sleep(1), annotations={"k8s-grace/ignore": "all"}), "0/1 short-prestop"),
+    "ignored": (hooked(sleep(1), annotations={"k8s-grace/ignore": "all"}), "0/1 accepted"),
     "opaque": (hooked(run("/stop")), "0/1 wait-unknown"),
     "endless": (hooked(sh("while true; do sleep 1; done")), "0/1 prestop-exceeds-grace"),
     "no-drain": (pod(container(lifecycle=sleep(28))), "0/1 older-than-webhook"),
@@ -313,6 +316,8 @@ def test_the_advice_says_what_must_come_before_a_restart(stage, status, installe
 
 def test_the_manual_names_every_reason():
     source = "".join(path.read_text() for path in (ROOT / "status").glob("*/*.py"))
-    names = set(re.findall(r'(?:Reason\(|name, cause(?:, restart)? = )"([a-z-]+)"', source))
+    names = set(
+        re.findall(r'(?:(?:Reason|Trouble)\(\s*|name, cause(?:, restart)? = )"([a-z-]+)"', source)
+    )
     manual = (ROOT / "docs/status.md").read_text()
     assert len(names) > 8 and not [x for x in names - set(RULES) if f"`{x}`" not in manual]

@@ -6,6 +6,9 @@ import socket
 import subprocess
 import time
 
+from k8s_grace_status import metrics
+from k8s_grace_status.outcomes import Outcome
+from k8s_grace_status.owners import WorkloadName
 from support.manifests import admit, container, pod, run
 from support.programs import need, wait_for
 from support.status import stamp, watching
@@ -64,6 +67,45 @@ def test_each_stop_gets_one_line_with_what_the_api_shows(server, stage, tmp_path
     assert "Evicted" in said["evicted"] and said["clean"] == ""
 
 
+def test_what_an_agents_hook_saw_and_a_node_that_went(server, stage, tmp_path):
+    node, aside = "k8s-grace: runtime=node", 'agent=aside reason="too old" mend="use Node 18"'
+    ends = {
+        "drained": (
+            f"{node} agent=answered waited=10.3 in-flight=0 last-request=4.2 new=1",
+            11,
+            "clean",
+        ),
+        "ran-out": (f"{node} agent=answered waited=25.0 in-flight=2", 25, "drain-ran-out"),
+        "silent": (f'{node} agent=silent waited=10.0 reason="no answer"', 10, "no-agent"),
+        "aside": (f"{node} waited=10.0 {aside}", 10, "no-agent"),
+        "go": ("k8s-grace: runtime=none waited=10.0", 10, "clean"),
+        "own-message": ("k8s-grace: it's the app's\nbye", 11, "clean"),
+        "own-and-slow": ("bye", 26, "unknown"),
+        "own-and-aside": ("bye", 10, "no-agent"),
+    }
+    auto = admit(pod(annotations={"k8s-grace/agent": "auto"})).pod
+    pods = {name: stage.bare(name, auto) for name in (*ends, "orphan")}
+    stage.inspect(pods["own-and-aside"], f"runtime=node {aside}")
+    with watching(tmp_path, *flags(server, stage)) as watcher:
+        for name, (message, after, _) in ends.items():
+            stage.stop(pods[name], after=after, message=message)
+        # As the garbage collector does for a Pod whose Node has been deleted.
+        condition = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
+        gone = {"status": {"phase": "Failed", "conditions": [condition]}}
+        stage.patch(pods["orphan"], gone, "/status")
+        stage.delete(pods["orphan"], gracePeriodSeconds=0)
+        stops = {x["pod"]: x for x in watcher.stops(len(pods))}
+    expected = {name: outcome for name, (*_, outcome) in ends.items()} | {"orphan": "killed"}
+    assert {name: x["outcome"] for name, x in stops.items()} == expected
+    assert stops["orphan"]["message"] == "it went with its node, orphan"
+    assert "last request came after 4.2 s" in stops["drained"]["message"]
+    assert "still had 2 in flight after 25 s" in stops["ran-out"]["message"]
+    assert stops["aside"]["message"] == stops["own-and-aside"]["message"]
+    assert stops["aside"]["message"].endswith("stood aside: too old: use Node 18")
+    (hook,) = stops["drained"]["hooks"]
+    assert (hook["waited"], hook["inFlight"], hook["lastRequest"]) == (10.3, 0, 4.2)
+
+
 def test_a_hook_that_outlasts_the_grace_period_is_not_clean(server, stage, tmp_path):
     slow = stage.bare("slow", pod(container(lifecycle=run("sleep", "60"))))
     with watching(tmp_path, *flags(server, stage)) as watcher:
@@ -108,9 +150,21 @@ def test_metrics_follow_workloads_and_go_with_them(server, stage, tmp_path):
         for item in pods[1:]:
             stage.stop(item)
         assert {(x["kind"], x["name"]) for x in watcher.stops(3)} == {("Deployment", "web")}
-        wait_for(lambda: 'workload="web' not in watcher.scrape(), "its series to go")
-        assert gauge("pods") == {"other": 1}
+        wait_for(lambda: gauge("pods") == {"other": 1}, "its gauges to go")
+        assert watcher.series(STOPS, "workload", outcome="clean") == {"web": 2, "other": 0}
         assert watcher.series("k8s_grace_pod_stop_seconds_count", "outcome")["clean"] == 2
+
+
+def test_the_stops_of_a_workload_that_has_gone_are_dropped_in_time(monkeypatch):
+    kept = metrics.Metrics()
+    kept.count(WorkloadName("shop", "Deployment", "web"), Outcome("killed", 40, ""))
+    labels = {"namespace": "shop", "kind": "Deployment", "workload": "web", "outcome": "killed"}
+    counted = time.monotonic()
+    for later, count in (590, 1), (610, None):
+        with monkeypatch.context() as patch:
+            patch.setattr(time, "monotonic", lambda later=later: counted + later)
+            kept.update([], lambda _: False)
+        assert kept.registry.get_sample_value(STOPS, labels) == count
 
 
 def test_it_survives_a_restart_and_an_expired_watch_and_counts_nothing_twice(

@@ -65,3 +65,59 @@ def pods(draw, fewest=1):
         spec["initContainers"] = [{"name": "migrate", "image": "shop/web:1.0"}, sidecar]
     spec[GRACE] = max([draw(st.sampled_from([0, 1, 30, 30, 30, 120, 2**40])), *native_sleeps(spec)])
     return json.loads(json.dumps(subject))  # so that no two places share one object
+
+
+SERVING_SETTINGS = st.builds(
+    Settings,
+    delay=st.sampled_from([10, 10, 10, 3, 45]),
+    drain=st.sampled_from([15, 15, 60]),
+    hook=st.sampled_from(["auto", "auto", "exec"]),
+    agent=st.sampled_from(["none", "none", "auto"]),
+    **{
+        name: st.just(value)
+        for name, value in Settings()._asdict().items()
+        if name not in ("delay", "drain", "hook", "agent")
+    },
+)
+_APPS = [
+    {"env": [{"name": "EUREKA_CLIENT_SERVICEURL_DEFAULTZONE", "value": "http://eureka"}]},
+    {"command": ["npm", "start"]},
+    {"command": ["sh", "-c", "./migrate && ./serve"]},
+    {"command": ["gunicorn", "--graceful-timeout", "600"]},
+    {"command": ["gunicorn", "--graceful-timeout", "60"]},
+    {"image": "distroless/web"},
+]
+_HOOKS = [
+    *(sleep(1), sleep(10), sh("sleep 20"), sh("sleep 999"), sh("nginx -s quit; sleep 10")),
+    *(run("/stop"), run("sleep 5")),
+]
+_MARKS = {
+    "k8s-grace/agent": ["auto", "java", "node", "none"],
+    "k8s-grace/delay": ["0", "20", "120"],
+    "k8s-grace/ignore": ["all", "short-prestop", "cuts-requests"],
+    "k8s-grace/self-draining": ["true"],
+}
+_GATE = {"conditionType": "cloud.google.com/load-balancer-neg-ready"}
+
+
+@st.composite
+def serving_pods(draw):
+    """Pods of a ReplicaSet that take traffic, with each fault that loses requests."""
+    # Hypothesis's own choices favour the first of a list, and the rarer faults would not come up.
+    chance = draw(st.randoms(use_true_random=True))
+
+    def sometimes(share, choices, otherwise=None):
+        return chance.choice(choices) if chance.random() < share else otherwise
+
+    def app(name):
+        return container(name, lifecycle=sometimes(0.4, _HOOKS), **sometimes(0.4, _APPS, {}))
+
+    others = [app("admin"), container("istio-proxy", lifecycle=sometimes(0.5, _HOOKS))]
+    marks = {key: value for key, values in _MARKS.items() if (value := sometimes(0.2, values))}
+    subject = pod(app("web"), *[x for x in others if chance.random() < 0.25], annotations=marks)
+    owner = {"apiVersion": "apps/v1", "kind": "ReplicaSet", "name": "web", "controller": True}
+    subject["metadata"]["ownerReferences"] = [owner]
+    spec = subject["spec"]
+    spec["readinessGates"] = sometimes(0.1, [[_GATE]], [])
+    spec[GRACE] = max([sometimes(0.3, [0, 5, 120], 30), *native_sleeps(spec)])
+    return json.loads(json.dumps(subject))

@@ -134,6 +134,12 @@ def admit(subject, settings=DEFAULTS, image=AGENT_IMAGE):
     return answer(review_of(subject), settings, image=image)
 
 
+def verdict(subject, settings=DEFAULTS):
+    """The webhook's, on the Pod as it admits it."""
+    review = parse_review(json.dumps(review_of(subject)).encode())
+    return decide(review, settings, image=AGENT_IMAGE).protection
+
+
 def sleeps_of(spec):
     """The plain sleeps, of either form, by container."""
     found = {}

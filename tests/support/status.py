@@ -72,12 +72,13 @@ class Stage:
         started = [self.run(x, f"{name}-{at}", middle, node) for at, x in enumerate(pods)]
         return top, middle, started
 
-    def stop(self, item, code=0, after=10, reason="Completed", remove=True):
+    def stop(self, item, code=0, after=10, reason="Completed", remove=True, message=""):
         """Delete a Pod, and report its containers' end as a kubelet does."""
         metadata = self.delete(item)["metadata"]
         deadline = datetime.fromisoformat(metadata["deletionTimestamp"]).timestamp()
         at = deadline - metadata["deletionGracePeriodSeconds"] + after
-        self.end(item, {"exitCode": code, "reason": reason, "finishedAt": stamp(at)})
+        end = {"exitCode": code, "reason": reason, "finishedAt": stamp(at), "message": message}
+        self.end(item, end)
         if remove:
             self.delete(item, gracePeriodSeconds=0)
 
@@ -89,6 +90,18 @@ class Stage:
         phase = "Failed" if terminated["exitCode"] else "Succeeded"
         status |= {"phase": phase, "containerStatuses": ends}
         self.patch(item, {"status": status}, "/status")
+
+    def report(self, item, key, **states):
+        """The states of its containers or init containers, by name."""
+        same = {"image": "i", "ready": False, "restartCount": 0}
+        entries = [{"name": name, **same, **state} for name, state in states.items()]
+        self.patch(item, {"status": {key: entries}}, "/status")
+
+    def inspect(self, item, words):
+        """End the init step that looks at the image of the container "web"."""
+        end = {"exitCode": 0, "message": f"k8s-grace: container=web {words}\n"}
+        states = {"k8s-grace-inspect-web": {"state": {"terminated": end}}}
+        self.report(item, "initContainerStatuses", **states)
 
     def fail_hook(self, item, ago=0):
         about = {key: item["metadata"][key] for key in ("namespace", "name", "uid")}

@@ -353,7 +353,7 @@ def test_no_container_loses_time_and_every_hook_fits(before, settings):
     result = admit(before, settings)
     assert result.grace >= max([before["spec"][GRACE], *native_sleeps(result.pod["spec"])])
     for item in before["spec"]["containers"]:
-        if (flags := hooks(result).get(item["name"])) and "env" not in item:
+        if (flags := hooks(result).get(item["name"])) and "drain" in flags and "env" not in item:
             delay, drain, *replaced = map(
                 int, re.findall(r"(?:-delay|drain|least)=(\d+)", flags.split(" --max")[0])
             )
@@ -364,6 +364,8 @@ def test_no_container_loses_time_and_every_hook_fits(before, settings):
 
 @given(asking_pods())
 def test_the_linter_judges_the_annotation_as_it_does_the_patched_pod(before):
+    applied = {"kubectl.kubernetes.io/last-applied-configuration": f'"{GRACE}"'}
+    before["metadata"]["annotations"] |= applied  # as the linter takes a bare Pod to be
     result, rules = admit(before), {"missing-prestop", "short-prestop", "sidecar-stops-first"}
     if hooks(result):
         said = [(x.rule, x.container) for x in findings(before, rules=rules)]

@@ -124,8 +124,8 @@ def test_a_later_sidecar_with_a_longer_wait_revises_our_sleep_in_its_own_form():
         (pod(container(lifecycle=sleep(10))), "already-safe"),
         (pod(container(lifecycle=sh("./flush; sleep 10"))), "already-safe"),
         (pod(container(lifecycle=sleep(1))), "not-safe"),
-        (pod(container(lifecycle=sleep(1)), annotations={"k8s-grace/ignore": "all"}), "not-safe"),
-        (pod(container(lifecycle=run("rm", "/tmp/x"), ports=None)), "not-safe"),
+        (pod(container(lifecycle=sleep(1)), annotations={"k8s-grace/ignore": "all"}), "accepted"),
+        (pod(container(lifecycle=run("rm", "/tmp/x"), ports=None)), "wait-unknown"),
         (pod(container(lifecycle=run("sleep 10"))), "not-safe"),
         (pod(container(lifecycle=sh("nginx -s quit; sleep 10"))), "not-safe"),
         (pod(container(lifecycle=sh("sleep 999"))), "not-safe"),
@@ -186,6 +186,27 @@ def test_a_self_draining_app_is_told_what_was_planned(settings, annotations, own
     result = admit(pod(app, annotations=SELF | annotations), settings)
     assert result.pod["spec"]["containers"][0]["env"] == [variable(*x) for x in own + told]
     assert (result.grace, admit(result.pod, settings).patch) == (grace, [])
+
+
+@pytest.mark.parametrize(
+    ("subject", "told"),
+    [
+        (pod(annotations=SELF, **{GRACE: 100}), "100"),
+        (pod(container(lifecycle=sleep(5)), annotations=SELF, **{GRACE: 100}), "95"),
+        (pod(annotations=SELF, **{GRACE: 600}), "140"),
+        (pod(annotations=SELF), None),
+        (pod(annotations=SELF | {"k8s-grace/delay": "10"}, **{GRACE: 100}), None),
+        (pod(annotations=SELF | {"k8s-grace/max-delay": "0"}, **{GRACE: 100}), None),
+        (pod(container(env=[variable("DELAY", "10")]), annotations=SELF, **{GRACE: 100}), None),
+        (pod(container(lifecycle=run("/stop")), annotations=SELF, **{GRACE: 100}), None),
+        (pod(container(), PROXY, annotations=SELF, **{GRACE: 100}), None),
+        (pod(container(env=[variable("PLANNED_GRACE", "100")]), annotations=SELF), ""),
+    ],
+)
+def test_a_self_draining_app_is_told_of_room_to_wait_for_its_registries(subject, told):
+    after = admit(subject).pod
+    env = {x["name"]: x["value"] for x in after["spec"]["containers"][0].get("env", [])}
+    assert (env.get("K8S_GRACE_PLANNED_GRACE"), admit(after).patch) == (told, [])
 
 
 def test_the_linter_assumes_of_a_self_draining_app_only_the_delay_that_reaches_it():
@@ -311,10 +332,10 @@ def test_case_hooks_that_stay_as_they_are(name):
     assert admit(pod_of(case(name))).patch == []
 
 
-@pytest.mark.parametrize("name", ["bare-pod", "generatename-pod"])
-def test_reviews_captured_from_an_api_server(name):
+@pytest.mark.parametrize(("name", "grace"), [("bare-pod", 30), ("generatename-pod", 40)])
+def test_reviews_captured_from_an_api_server(name, grace):
     result = answer(json.loads((ROOT / f"tests/reviews/admissionreview-{name}.json").read_text()))
-    assert (list(result.sleeps.values()), result.grace) == ([10], 40)
+    assert (list(result.sleeps.values()), result.grace) == ([10], grace)
 
 
 def test_a_second_pass_never_shortens_the_grace_period_unless_a_container_has_come():

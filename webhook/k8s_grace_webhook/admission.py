@@ -27,6 +27,7 @@ class Answer(NamedTuple):
     details: dict[str, object]  # for the log
     rules: Collection[str] = ()
     agents: Sequence[str] = ()  # the result for each that was asked for
+    verdict: str = ""  # the Pod's state of protection, if it was judged
 
 
 @dataclass(frozen=True)
@@ -54,20 +55,29 @@ class Admission:
 
     def _mutate(self, review: Review, settings: Settings, mistakes: list[str]) -> Answer:
         decision = decide(review, settings, self.own_namespaces, self.agent_image)
-        reason, patch, warnings, agents, rules = decision
+        reason, patch, warnings, agents, protection = decision
         if patch:
             warnings = [*mistakes, *warnings]
         reply = allowing(review.uid) if self.audit else allowing(review.uid, patch, warnings)
         if patch and (fault := _fault_of(patch, review.object)):
             metrics.errors("bad-patch").inc()
             return Answer(allowing(review.uid), "bad-patch", fault)
-        details: dict[str, object] = {"rules": rules} if rules else {}
+        details: dict[str, object] = {"protection": protection.state} if protection else {}
+        if protection and (causes := protection.causes):
+            details["rules"] = sorted({cause.rule for cause in causes})
         if self.audit and patch:
             reason, details["patch"] = "would-inject", [*map(_for_the_log, patch)]
             agents = [(name, reason if why == "injected" else why) for name, why in agents]
         if agents:
             details["agents"] = {name[:_NAME_CHARACTERS]: why for name, why in agents[:20]}
-        return Answer(reply, reason, details, agents=[why for _, why in agents])
+        return Answer(
+            reply,
+            reason,
+            details,
+            (),
+            [why for _, why in agents],
+            protection.state if protection else "",
+        )
 
     def _validate(self, review: Review, settings: Settings, mistakes: list[str]) -> Answer:
         settings = settings._replace(offers_agents=bool(self.agent_image))
@@ -111,6 +121,8 @@ def unexamined(review: Review, why: str) -> Answer:
 
 def report(route: Route, review: Review, answer: Answer) -> None:
     (metrics.decisions if route == "mutate" else metrics.validations)(answer.outcome).inc()
+    if answer.verdict:
+        metrics.verdicts(answer.verdict).inc()
     for rule in answer.rules:
         metrics.findings(rule).inc()
     for result in answer.agents:

@@ -5,7 +5,8 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
-from k8s_grace_engine.base.fields import Object, dig_list
+from k8s_grace_engine.base.fields import Object, dig, dig_list
+from k8s_grace_engine.hooks.argv import is_shell
 
 from . import metrics
 from .admission import Admission, Answer, Route, unexamined
@@ -22,7 +23,7 @@ _PLAIN_SLEEP = re.compile(r"((/bin/)?(ba)?sh -c )?(/bin/)?sleep [0-9]{1,9}")
 
 
 class Executors:
-    """Three: the event loop, threads for hooks that need reading, and one for large bodies."""
+    """Three: the event loop, threads for scripts that need reading, and one for large bodies."""
 
     def __init__(self, admission: Admission) -> None:
         self._admission = admission
@@ -68,9 +69,11 @@ class Executors:
 
 
 def _has_script(pod: Object) -> bool:
-    """A few kilobytes of shell can take a second to read."""
+    """A few kilobytes of shell can take a second to read, in a hook or as a container's command."""
     for key in ("containers", "initContainers"):
         for container in dig_list(pod, "spec", key):
+            if isinstance(program := dig(container, "command", 0), str) and is_shell(program):
+                return True
             if command := dig_list(container, "lifecycle", "preStop", "exec", "command"):
                 words = " ".join(word for word in command if isinstance(word, str))
                 if not _PLAIN_SLEEP.fullmatch(words):

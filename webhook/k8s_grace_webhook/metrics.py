@@ -9,6 +9,7 @@ disable_created_metrics()  # type: ignore[no-untyped-call]
 _DECISIONS = Counter(
     "k8s_grace_decisions", "Pods reviewed, by what was done or why not", ["reason"]
 )
+_VERDICTS = Counter("k8s_grace_verdicts", "Pods admitted, by whether they are protected", ["state"])
 _AGENTS = Counter("k8s_grace_agents", "Agents asked for, by what was done or why not", ["result"])
 _VALIDATIONS = Counter("k8s_grace_validations", "Workloads reviewed, by result", ["result"])
 _FINDINGS = Counter("k8s_grace_findings", "Findings on workloads, by rule", ["rule"])
@@ -27,6 +28,7 @@ LIFETIME = Gauge("k8s_grace_certificate_lifetime_seconds", "Its whole life", ["c
 
 # `labels` takes a lock and checks its arguments at each call.
 decisions = cache(_DECISIONS.labels)
+verdicts = cache(_VERDICTS.labels)
 agents = cache(_AGENTS.labels)
 validations = cache(_VALIDATIONS.labels)
 findings = cache(_FINDINGS.labels)
@@ -39,5 +41,7 @@ for _cause in (
     "certificates version namespaces"
 ).split():
     errors(_cause)
+for _state in "protected", "unprotected", "unknown", "accepted":
+    verdicts(_state)
 for _route in "mutate", "validate":
     seconds(_route)

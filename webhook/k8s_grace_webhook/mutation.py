@@ -3,7 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import NamedTuple
 
-from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
+from k8s_grace_engine.base.fields import Object, dig_texts
 from k8s_grace_engine.base.settings import NONE, OWN_DELAY, Settings
 from k8s_grace_engine.hooks.effect import UNKNOWN
 from k8s_grace_engine.model.annotations import STATUS
@@ -12,17 +12,24 @@ from k8s_grace_engine.model.variables import bad_durations
 from k8s_grace_engine.model.workload import GRACE, Pod, Workload
 from k8s_grace_engine.planning.agents.choice import Refusal
 from k8s_grace_engine.planning.agents.edits import AgentImage, agent_edits, probe_edits
-from k8s_grace_engine.planning.assessment import Assessment, assess_for_webhook, why_left_alone
+from k8s_grace_engine.planning.assessment import (
+    Assessment,
+    assess,
+    assess_for_webhook,
+    once_patched,
+    why_left_alone,
+)
 from k8s_grace_engine.planning.budget import Budget
 from k8s_grace_engine.planning.edits import Edit, anchored, edits_for, setting_variables
+from k8s_grace_engine.protection import Protection, protection_of
 from k8s_grace_engine.reading.kinds import workloads_in
 
 from .review import Review
-from .safety import safety_of
 
 # The API server refuses an object whose annotations, keys and values together, pass this.
 _ANNOTATION_BYTES = 256 * 1024
-_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
+# The reason for a Pod that gets no patch. A queue worker takes no traffic, and may still get here.
+_UNPATCHED = {"unprotected": "not-safe", "unknown": "wait-unknown", "accepted": "accepted"}
 
 
 class Decision(NamedTuple):
@@ -31,7 +38,7 @@ class Decision(NamedTuple):
     warnings: Sequence[str] = ()
     # For each agent that was asked for: the container or annotation, and "injected" or why not.
     agents: Sequence[tuple[str, str]] = ()
-    rules: Sequence[str] = ()  # that the Pod breaks even so
+    protection: Protection | None = None  # of the Pod as it is admitted, unless it is left out
 
 
 def decide(
@@ -56,7 +63,8 @@ def decide(
     # and a sidecar that arrived in between count as if it had always been there.
     earlier = recorded_injection(workload.pod)
     if earlier and earlier.agents and (earlier.version < VERSION or not image):
-        return Decision("already-injected")  # with agents that this webhook cannot plan again
+        # With agents that this webhook cannot plan again.
+        return _unpatched("already-injected", workload, settings)
     if earlier and earlier.version < VERSION:
         settings = settings._replace(agent=NONE)
     before = workload._replace(pod=earlier.undone(workload.pod)) if earlier else workload
@@ -79,7 +87,9 @@ def _decide(
     image: AgentImage | None,
 ) -> Decision:
     if reason := why_left_alone(subject):
-        return Decision(reason, warnings=_warnings(subject) if reason == "zero-delay" else ())
+        if reason in ("zero-delay", "zero-grace"):
+            return _unpatched(reason, workload, subject.settings, _warnings(subject))
+        return Decision(reason)
     budget = _revised(subject.budget, workload.pod, earlier) if earlier else subject.budget
     edits = edits_for(workload.pod, budget, _native(workload.pod, earlier, subject.settings))
     if image and subject.budget.agents:
@@ -87,24 +97,34 @@ def _decide(
         edits += probe_edits(document, subject.pod, budget, earlier and earlier.usual_grace)
     for container, variables in budget.variables:
         edits += setting_variables(document, container.path, variables)
-    unpatched, findings = safety_of(subject)
-    rules = sorted({finding.rule for finding in findings})
-    warnings = [*_warnings(subject), *(f"container {x.container}: {x.message}" for x in findings)]
+    warnings = _warnings(subject)
     if not edits:
-        return Decision("already-injected" if earlier else unpatched, (), warnings, rules=rules)
+        return _unpatched(
+            "already-injected" if earlier else "", workload, subject.settings, warnings
+        )
 
     assert subject.pod.grace is not None  # or it was left alone
     status = _injection(subject.pod.grace, budget, workload.pod, earlier).annotation()
     if not _has_room(document, status):
-        return Decision("annotations-full")
+        return _unpatched("annotations-full", workload, subject.settings)
     edits.append(Edit(("metadata", "annotations", STATUS), status))
     patch = [_operation(anchored(edit, document)) for edit in edits]
-    if budget.grace != workload.pod.grace and _declares_grace(document):
-        warnings.append(
-            f"k8s-grace raised {GRACE} to {budget.grace}, and a Pod's cannot change: applying this "
-            f"manifest again will be refused unless it says {budget.grace} too, or drops the field"
-        )
-    return Decision("injected", patch, warnings, rules=rules)
+    protection = protection_of(once_patched(subject))
+    return Decision("injected", patch, [*warnings, *_causes(protection)], protection=protection)
+
+
+def _unpatched(
+    reason: str, workload: Workload, settings: Settings, warnings: Sequence[str] = ()
+) -> Decision:
+    """With no `reason`, the verdict is the reason."""
+    admitted = workload._replace(pod=workload.pod._replace(injected=True))
+    protection = protection_of(assess(admitted, settings))
+    reason = reason or _UNPATCHED.get(protection.state, "already-safe")
+    return Decision(reason, (), [*warnings, *_causes(protection)], protection=protection)
+
+
+def _causes(protection: Protection) -> list[str]:
+    return [f"k8s-grace [{x.rule}] container {x.container}: {x.message}" for x in protection.causes]
 
 
 def _injection(
@@ -122,15 +142,6 @@ def _injection(
 def _no_agent(refusal: Refusal) -> str:
     who = f"container {refusal.container}" if refusal.container else "this Pod"
     return f"k8s-grace gives {who} no agent: {refusal.message}; {refusal.help}"
-
-
-def _declares_grace(pod: Object) -> bool:
-    """Whether it comes from `kubectl apply`, of either side, with a grace period written out."""
-    metadata = pod.get("metadata")
-    return f'"{GRACE}"' in dig_text(metadata, "annotations", _LAST_APPLIED) or any(
-        dig(entry, "operation") == "Apply" and dig(entry, "fieldsV1", "f:spec", f"f:{GRACE}") == {}
-        for entry in dig_list(metadata, "managedFields")
-    )
 
 
 def _revised(budget: Budget, pod: Pod, earlier: Injection) -> Budget:
@@ -178,6 +189,11 @@ def _warnings(subject: Assessment) -> list[str]:
         for container, call in subject.budget.agents
         if container.env.get(OWN_DELAY) == UNKNOWN
     ]
+    if needed := subject.budget.unmet_grace:
+        warnings.append(
+            f"k8s-grace leaves this Pod as it is: it needs a {GRACE} of {needed}, and raising that "
+            f"here would get its next kubectl apply refused; write {needed}, or drop the field"
+        )
     apps = subject.traffic.apps
     return warnings + [f"container {x.name}: {why}" for x in apps for why in bad_durations(x)]
 

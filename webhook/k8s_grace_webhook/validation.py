@@ -50,13 +50,14 @@ def validate(
     for workload in workloads:
         subject = examine(workload._replace(namespace=review.namespace), settings, injected=True)
         may_deny = bool(denied) and _changes_pods(review, workload)
-        opted_out = why_left_alone(subject) == "opted-out"
+        opted_out = why_left_alone(subject) in ("opted-out", "zero-delay")
         for finding in check(subject, policy.rules):
             rules.append(finding.rule)
             # Opting out is the way to do without a hook, so it must not bring a denial.
             chosen = opted_out and finding.rule == "missing-prestop"
             # Nor must turning the agents off.
             chosen |= finding.rule == "missing-agent" and not settings.offers_agents
+            chosen |= finding.unsure  # nor what may not hold at all
             lines = denials if may_deny and finding.severity in denied and not chosen else warnings
             lines.append(_line(workload, finding))
     if denials:

@@ -52,4 +52,4 @@ def agent_hook(call: AgentCall, variables: Mapping[str, str]) -> Hook:
 
 def follow_hook(seconds: int) -> Hook:
     """A sidecar's sleep that grows by whatever an agent in its Pod adds to the delay."""
-    return Hook("fixed", seconds, seconds, ("exec", "command"), program=PROGRAM)
+    return Hook("fixed", seconds, seconds, ("exec", "command"), program=PROGRAM, only_sleeps=True)

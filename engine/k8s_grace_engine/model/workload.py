@@ -69,6 +69,10 @@ class Pod(NamedTuple):
     scraped: str | None  # the port that its annotations give Prometheus; "" for any
     mesh: Mapping[str, str]  # its labels and annotations for Istio and Linkerd
     injected: bool = False  # this is how the webhook will leave it
+    # For a Pod that nothing owns: "applied" if its manifest states the grace period, and "created"
+    # if it has a manifest that we cannot see.
+    grace_source: str = ""
+    given_sleeps: tuple[str, ...] = ()  # the containers whose sleep is known to be the webhook's
 
     @property
     def grace_path(self) -> Path:
@@ -79,11 +83,15 @@ class Pod(NamedTuple):
         return (*self.path[:-1], "metadata", "annotations")
 
     def with_hooks(self, hooks: Mapping[Path, Hook | None]) -> "Pod":
+        if not hooks:
+            return self
         changed = (item._replace(hook=hooks.get(item.path, item.hook)) for item in self.containers)
         return self._replace(containers=tuple(changed))
 
     def with_variables(self, added: Iterable[tuple[Container, Mapping[str, str]]]) -> "Pod":
         env = {container.path: {**container.env, **variables} for container, variables in added}
+        if not env:
+            return self
         changed = (item._replace(env=env.get(item.path, item.env)) for item in self.containers)
         return self._replace(containers=tuple(changed))
 

@@ -3,13 +3,14 @@
 from collections.abc import Mapping
 from typing import NamedTuple
 
+from ..base.fields import Path
 from ..base.settings import NONE, Settings, for_namespace, for_pod
 from ..hooks.agent import follow_hook
 from ..hooks.hook import sleep_hook
 from ..inventory import EMPTY, Inventory
 from ..model.platforms import is_platform_namespace
 from ..model.variables import with_config_maps
-from ..model.workload import Container, Pod, Workload
+from ..model.workload import DEFAULT_GRACE, Container, Pod, Workload
 from ..traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
 from ..traffic.lags import Lag, routing_lag
 from ..traffic.meshes import PlainProxy, plain_proxy
@@ -22,6 +23,7 @@ from .budget import (
     is_self_draining,
     needed_grace,
     plan,
+    planned_grace,
     planned_variables,
     serving_time,
 )
@@ -102,38 +104,84 @@ def assess_for_webhook(
 ) -> tuple[Assessment, list[Refusal]]:
     """With the budget that the webhook gives it, and why any agent that it asks for is refused."""
     subject = assess(workload, settings)
-    if not workload.pod.annotations and settings.agent == NONE:
+    pod = subject.pod
+    if not (pod.annotations or pod.grace_source) and settings.agent == NONE:
         return subject, []
-    pod, traffic, settings = subject.pod, subject.traffic, subject.settings
-    runtimes, refusals = choose(pod, traffic, settings, why_left_alone(subject), kept)
+    runtimes, refusals = choose(
+        pod, subject.traffic, subject.settings, why_left_alone(subject), kept
+    )
+    budget = _planned(subject, pod, subject.settings, runtimes)
+    if pod.grace_source and pod.grace and budget.grace != pod.grace:
+        budget = _within_its_grace(subject, runtimes, budget)
+    if budget.variables:
+        told = [
+            (
+                app,
+                {
+                    **values,
+                    **planned_grace(app, subject.traffic, subject.settings, budget.grace or 0),
+                },
+            )
+            for app, values in budget.variables
+        ]
+        budget = budget._replace(variables=tuple(told))
+    return subject._replace(budget=budget), refusals
+
+
+def _planned(
+    subject: Assessment, pod: Pod, settings: Settings, runtimes: Mapping[Path, str]
+) -> Budget:
+    traffic = subject.traffic
     if runtimes:
         budget = plan_with_agents(pod, traffic, settings, runtimes)
-        subject = subject._replace(budget=with_longer_wait(budget, workload, traffic, settings))
-    elif is_self_draining(pod):
+        return with_longer_wait(budget, subject.workload, traffic, settings)
+    if is_self_draining(pod):
         told = tuple((app, planned_variables(app, settings)) for app in traffic.apps)
-        budget = plan(pod.with_variables(told), traffic, settings)
-        subject = subject._replace(budget=budget._replace(variables=told))
-    return subject, refusals
+        return plan(pod.with_variables(told), traffic, settings)._replace(variables=told)
+    return subject.budget if pod is subject.pod else plan(pod, traffic, settings)
+
+
+def _within_its_grace(subject: Assessment, runtimes: Mapping[Path, str], raising: Budget) -> Budget:
+    """A Pod's grace period cannot change, so one that we raised would refuse its own manifest."""
+    pod, limit = subject.pod, grace_limit(subject.pod, subject.settings)
+    exact = subject.settings._replace(max_delay=0, max_grace=limit)
+    least = _planned(subject, pod._replace(grace=1), exact, runtimes).grace or 0
+    if least <= (pod.grace or 0):
+        return _planned(subject, pod, exact, runtimes)._replace(grace=pod.grace)
+    if pod.grace_source == "created" and pod.grace == DEFAULT_GRACE:
+        return raising  # its manifest most likely says nothing
+    return Budget((), pod.grace, raising.left_out, unmet_grace=least)
 
 
 def as_injected(workload: Workload, settings: Settings) -> Workload:
     """The workload as its Pods will be once the webhook, which sees no Services, has had them."""
     subject, _ = assess_for_webhook(workload, settings)
-    pod, budget = subject.pod, subject.budget
     if why_left_alone(subject) or _refused_before_any_pod(workload):
         return workload
+    return workload._replace(pod=_with_budget(subject))
+
+
+def once_patched(subject: Assessment) -> Assessment:
+    """For what `assess_for_webhook` gives. A patch does not change who takes traffic."""
+    pod = _with_budget(subject)
+    workload, traffic = subject.workload._replace(pod=pod), subject.traffic.among(pod.containers)
+    budget = Budget((), pod.grace, subject.budget.left_out)
+    return subject._replace(workload=workload, traffic=traffic, budget=budget)
+
+
+def _with_budget(subject: Assessment) -> Pod:
+    pod, budget = subject.pod, subject.budget
     added = {
         container.path: follow_hook(seconds)
         if budget.usual_grace
         else sleep_hook(seconds, subject.settings.native_sleep)
         for container, seconds in budget.sleeps
     }
-    return workload._replace(
-        pod=hooked(pod.with_hooks(added).with_variables(budget.variables), budget.agents)._replace(
-            grace=budget.grace,
-            injected=True,
-            grace_is_set=pod.grace_is_set or budget.grace != pod.grace,
-        )
+    return hooked(pod.with_hooks(added).with_variables(budget.variables), budget.agents)._replace(
+        grace=budget.grace,
+        injected=True,
+        grace_is_set=pod.grace_is_set or budget.grace != pod.grace,
+        given_sleeps=(*pod.given_sleeps, *[container.name for container, _ in budget.sleeps]),
     )
 
 

@@ -19,6 +19,7 @@ from ..model.workload import Container, Pod
 from ..traffic import QUEUE_WORKER, Traffic
 
 BUILT_IN = Settings()  # Drain's defaults are ours
+PLANNED_GRACE = "K8S_GRACE_PLANNED_GRACE"
 LARGEST_GRACE = 2**63 - 1
 
 
@@ -41,6 +42,8 @@ class Budget(NamedTuple):
     variables: tuple[tuple[Container, Mapping[str, str]], ...] = ()
     # If not 0, `grace` covers a delay that the agents work out, and the sleeps follow that delay.
     usual_grace: int = 0
+    # If not 0, the Pod gets nothing: it would need this grace period, and must keep its own.
+    unmet_grace: int = 0
 
 
 def is_self_draining(pod: Pod) -> bool:
@@ -74,6 +77,22 @@ def planned_variables(app: Container, settings: Settings) -> dict[str, str]:
         )
         if not app.env.get(own) and (seconds != built_in or planned in app.env)
     }
+
+
+def planned_grace(
+    app: Container, traffic: Traffic, settings: Settings, grace: int
+) -> dict[str, str]:
+    """The time from SIGTERM to SIGKILL, in which a self-draining app may wait for its registries.
+
+    It is told only where that allows more than the delay, and nothing else in its Pod stops first.
+    """
+    hook_seconds, after = app.hook.max_seconds if app.hook else 0, settings.drain + settings.margin
+    is_exact = settings.delay_is_stated or app.env.get(OWN_DELAY) or traffic.companions
+    if not is_exact and hook_seconds is not None:
+        seconds = min(grace - ceil(hook_seconds), settings.max_delay + after)
+        if seconds > settings.delay + after:
+            return {PLANNED_GRACE: str(seconds)}
+    return {PLANNED_GRACE: ""} if PLANNED_GRACE in app.env else {}
 
 
 def serving_time(app: Container, pod: Pod, settings: Settings, hook_seconds: float) -> float:

@@ -31,6 +31,7 @@ from .agent_obstacles import agent_obstacles
 # these steps for each in turn, and none for any after them.
 _STEPS = (20_000, 10_000, *[1_500] * 14)
 
+_LAST_APPLIED = "kubectl.kubernetes.io/last-applied-configuration"
 _IN_POD = "the Pod spec, beside containers"
 _IN_CONTAINER = "a container, beside its image"
 _IN_LIFECYCLE = "a container's lifecycle"
@@ -155,6 +156,21 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         has_host_path="hostPath" in volumes,
         scraped=scraped_port(dig_texts(metadata, "annotations")),
         mesh=mesh_marks(metadata),
+        grace_source=_grace_source(metadata) if path == ("spec",) else "",
+    )
+
+
+def _grace_source(metadata: object) -> str:
+    if dig(metadata, "ownerReferences"):
+        return ""
+    managers = dig_list(metadata, "managedFields")
+    if f'"{GRACE}"' in dig_text(metadata, "annotations", _LAST_APPLIED) or any(
+        dig(entry, "operation") == "Apply" and dig(entry, "fieldsV1", "f:spec", f"f:{GRACE}") == {}
+        for entry in managers
+    ):
+        return "applied"
+    return (
+        "created" if any(dig(x, "manager") in ("kubectl-create", "helm") for x in managers) else ""
     )
 
 

@@ -33,6 +33,7 @@ from . import (
     unbounded_prestop,
     unrendered_template,
     unsafe_rollout,
+    wait_unknown,
 )
 from .findings import Finding, Severity
 
@@ -41,6 +42,7 @@ class Rule(NamedTuple):
     name: str
     severity: Severity
     needs_traffic: bool
+    loses_requests: bool  # when a Pod stops. The verdict is derived from the rules that do
     fixable: bool
     manual: str
     check: Callable[[Assessment], Iterable[Finding]]
@@ -50,9 +52,12 @@ class Rule(NamedTuple):
         return self.manual.partition("\n")[0]
 
 
-def _rule(module: ModuleType, severity: Severity, traffic: bool, fixable: bool = False) -> Rule:
+def _rule(
+    module: ModuleType, severity: Severity, traffic: bool, loses: bool, fixable: bool = False
+) -> Rule:
     name = module.__name__.rpartition(".")[2].replace("_", "-")
-    return Rule(name, severity, traffic, fixable, (module.__doc__ or "").strip(), module.check)
+    manual = (module.__doc__ or "").strip()
+    return Rule(name, severity, traffic, loses, fixable, manual, module.check)
 
 
 def _invalid_fields(subject: Assessment) -> Iterable[Finding]:
@@ -63,29 +68,30 @@ def _invalid_fields(subject: Assessment) -> Iterable[Finding]:
 RULES: dict[str, Rule] = {
     rule.name: rule
     for rule in (
-        _rule(missing_prestop, "error", traffic=True, fixable=True),
-        _rule(prestop_exceeds_grace, "error", traffic=False, fixable=True),
-        _rule(missing_readiness_probe, "error", traffic=True),
-        _rule(broken_prestop, "error", traffic=False),
-        _rule(invalid_field, "error", traffic=False)._replace(check=_invalid_fields),
-        _rule(short_drain, "warning", traffic=False, fixable=True),
-        _rule(short_prestop, "warning", traffic=True),
-        _rule(unbounded_prestop, "warning", traffic=False),
-        _rule(stop_before_wait, "warning", traffic=True),
-        _rule(prestop_needs_binary, "warning", traffic=False),
-        _rule(sidecar_stops_first, "warning", traffic=True, fixable=True),
-        _rule(mesh_proxy_stops_first, "warning", traffic=True),
-        _rule(stays_in_registry, "warning", traffic=True),
-        _rule(shell_swallows_sigterm, "warning", traffic=False),
-        _rule(cuts_requests, "warning", traffic=True),
-        _rule(unsafe_rollout, "warning", traffic=True),
-        _rule(missing_agent, "warning", traffic=False),
-        _rule(unrendered_template, "warning", traffic=False),
-        _rule(single_replica, "note", traffic=True),
-        _rule(missing_disruption_budget, "note", traffic=True),
-        _rule(blocking_disruption_budget, "note", traffic=False),
-        _rule(readiness_equals_liveness, "note", traffic=True),
-        _rule(publishes_not_ready, "note", traffic=True),
+        _rule(missing_prestop, "error", traffic=True, loses=True, fixable=True),
+        _rule(prestop_exceeds_grace, "error", traffic=False, loses=True, fixable=True),
+        _rule(missing_readiness_probe, "error", traffic=True, loses=False),
+        _rule(broken_prestop, "error", traffic=False, loses=True),
+        _rule(invalid_field, "error", traffic=False, loses=False)._replace(check=_invalid_fields),
+        _rule(short_drain, "warning", traffic=False, loses=True, fixable=True),
+        _rule(short_prestop, "warning", traffic=True, loses=True),
+        _rule(unbounded_prestop, "warning", traffic=False, loses=False),
+        _rule(stop_before_wait, "warning", traffic=True, loses=True),
+        _rule(prestop_needs_binary, "warning", traffic=False, loses=True),
+        _rule(sidecar_stops_first, "warning", traffic=True, loses=True, fixable=True),
+        _rule(mesh_proxy_stops_first, "warning", traffic=True, loses=True),
+        _rule(stays_in_registry, "warning", traffic=True, loses=True),
+        _rule(shell_swallows_sigterm, "warning", traffic=False, loses=True),
+        _rule(cuts_requests, "warning", traffic=True, loses=True),
+        _rule(unsafe_rollout, "warning", traffic=True, loses=False),
+        _rule(missing_agent, "warning", traffic=False, loses=False),
+        _rule(unrendered_template, "warning", traffic=False, loses=False),
+        _rule(wait_unknown, "note", traffic=True, loses=True),
+        _rule(single_replica, "note", traffic=True, loses=False),
+        _rule(missing_disruption_budget, "note", traffic=True, loses=False),
+        _rule(blocking_disruption_budget, "note", traffic=False, loses=False),
+        _rule(readiness_equals_liveness, "note", traffic=True, loses=False),
+        _rule(publishes_not_ready, "note", traffic=True, loses=False),
     )
 }
 DEFAULT_RULES = frozenset(name for name, rule in RULES.items() if rule.severity != "note")

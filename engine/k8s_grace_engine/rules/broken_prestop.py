@@ -31,7 +31,7 @@ containers:
 from collections.abc import Iterator
 
 from ..planning.assessment import Assessment
-from .findings import Finding, Pointer
+from .findings import Finding, Pointer, may_stop_early
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -43,4 +43,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 Pointer(container.hook_path, "broken"),
                 hook.advice,
                 container.name,
+                harmless=may_stop_early(subject, container),
             )

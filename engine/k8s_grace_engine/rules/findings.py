@@ -3,9 +3,11 @@
 from typing import Literal, NamedTuple
 
 from ..base.fields import Path
+from ..hooks.abilities import agent_can
 from ..inventory import Reference
-from ..model.workload import GRACE
+from ..model.workload import GRACE, Container
 from ..planning.assessment import Assessment
+from ..traffic.request_ports import is_bystander
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
@@ -30,6 +32,38 @@ class Finding(NamedTuple):
     rule: str = ""
     rests_on: tuple[Reference, ...] = ()  # other objects that show it, the most telling first
     mend_at: Path = ()  # the field to write, if it is not the one that it points at
+    # The last three matter only under a rule that loses requests.
+    harmless: bool = False  # no request depends on this container, so it is only a risk
+    unsure: bool = False  # it may not hold: what decides is out of sight
+    excuse: str = ""  # why it is accepted, and so not reported
+
+
+def unless_an_agent(finding: Finding, mends: bool | None) -> tuple[Finding, ...]:
+    """For a finding that an agent may mend. `mends` is what `agent_can` answers."""
+    if mends is not None:
+        return () if mends else (finding,)
+    doubt = finding._replace(
+        message=f"unless its image has a runtime whose agent mends this, {finding.message}",
+        help="run k8s-grace status, which reads the runtime from the running Pod",
+        severity="note",
+        unsure=True,
+    )
+    return (doubt,)
+
+
+def agent_drains(app: Container) -> bool | None:
+    """A server that we know is drained only by the agent that its row in the table names."""
+    server = app.shutdown.server
+    return agent_can(
+        app.hook, lambda runtime, can: can.drains and (not server or server.agent == runtime)
+    )
+
+
+def may_stop_early(subject: Assessment, container: Container) -> bool:
+    """Whether no request is lost if its hook fails. A native sidecar outlives the app anyway."""
+    if container in subject.traffic.companions:
+        return is_bystander(container)
+    return container not in subject.traffic.apps
 
 
 def by_traffic(subject: Assessment) -> Severity | None:

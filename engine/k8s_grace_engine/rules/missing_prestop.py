@@ -10,6 +10,8 @@ keeps the app serving until they have caught up.
 nothing for a Pod that has opted out, or whose mesh proxy would stop first. The only replica of a
 database, cache, broker or `Recreate` workload is not reported: its callers have nowhere else to go.
 
+A Pod or Namespace with `k8s-grace/delay: "0"` has chosen to do without a wait, and is not reported.
+
 An app that waits by itself after SIGTERM needs no hook: annotate its Pod template with
 `k8s-grace/self-draining: "true"`.
 
@@ -52,7 +54,12 @@ _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
 
 def check(subject: Assessment) -> Iterator[Finding]:
     undecided = is_placeholder(subject.pod.annotations.get(SELF_DRAINING))
-    if is_self_draining(subject.pod) or undecided or subject.settings.delay == 0:
+    if is_self_draining(subject.pod) or undecided:
+        return
+    if all(app.hook for app in subject.traffic.apps):
+        return
+    lag, shown_by = subject.routing_lag(), callers(subject)
+    if not (lag.seconds or subject.settings.delay):
         return
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
     # A hook in the wrong place is invalid-field's; adding a second one would not cure that.
@@ -61,9 +68,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
     }
     for app in subject.traffic.apps:
         # A wait of its own that is too short is short-prestop's.
-        if app.hook is not None or app.shutdown.waits or _is_alone(subject, app):
+        if app.hook is not None or app.shutdown.waits:
             continue
-        lag, shown_by = subject.routing_lag(), callers(subject)
         sent = (
             "requests are still sent" if subject.traffic.served else "any requests are still sent"
         )
@@ -78,7 +84,14 @@ def check(subject: Assessment) -> Iterator[Finding]:
             severity=by_traffic(subject),
             rests_on=lag.rests_on or shown_by,
             mend_at=(*app.path, "lifecycle"),
+            excuse=_excuse(subject, app),
         )
+
+
+def _excuse(subject: Assessment, app: Container) -> str:
+    if subject.settings.delay == 0 and subject.settings.delay_is_stated:
+        return "its delay is set to 0"
+    return "no other replica could take its callers" if _is_alone(subject, app) else ""
 
 
 def _is_alone(subject: Assessment, app: Container) -> bool:

@@ -54,6 +54,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 Pointer(container.hook_path, "never ends"),
                 "give the hook a way out, or a limit such as timeout 20",
                 container.name,
+                harmless=container not in subject.traffic.working,
             )
         elif known and pod.grace is not None and hook.min_seconds >= max(pod.grace, 1):
             yield _too_long(subject, container, hook)
@@ -77,4 +78,5 @@ def _too_long(subject: Assessment, container: Container, hook: Hook) -> Finding:
         fixable=subject.may_have_grace(need),
         needs_grace=need,
         mend_at=subject.pod.grace_path,
+        harmless=container not in subject.traffic.working,
     )

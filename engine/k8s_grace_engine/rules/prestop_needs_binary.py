@@ -39,7 +39,7 @@ from ..hooks.argv import base_name, is_shell
 from ..hooks.hook import Hook
 from ..model.platforms import bare_image
 from ..planning.assessment import Assessment
-from .findings import Finding, Pointer
+from .findings import Finding, Pointer, may_stop_early
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -63,6 +63,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 Pointer(container.hook_path, f"needs {base_name(hook.program)}"),
                 "add the program to the image" if old_cluster else advice,
                 container.name,
+                harmless=may_stop_early(subject, container),
             )
 
 

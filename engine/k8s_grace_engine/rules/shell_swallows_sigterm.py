@@ -9,6 +9,8 @@ bash and BusyBox mostly exec a script's last command by themselves; dash, the `s
 Ubuntu, does not. So where the app comes last, only `sh` is reported: a single command if the
 image's name points to dash, and a longer script unless the name points to BusyBox.
 
+An agent needs no signal to drain the app, so a container that has one is not reported.
+
 ## Bad
 
 ```yaml
@@ -32,7 +34,7 @@ from collections.abc import Iterator
 from ..hooks.argv import invocation, is_shell
 from ..model.workload import Container
 from ..planning.assessment import Assessment
-from .findings import Finding, Pointer
+from .findings import Finding, Pointer, agent_drains, unless_an_agent
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -42,14 +44,15 @@ def check(subject: Assessment) -> Iterator[Finding]:
         is_worker = app in subject.traffic.workers
         if not (app.command and (is_worker or subject.traffic.served)):
             continue
-        if is_shell(app.command[0]) and _swallows(app):
-            yield Finding(
+        if is_shell(app.command[0]) and not (drained := agent_drains(app)) and _swallows(app):
+            finding = Finding(
                 "PID 1 is a shell that keeps SIGTERM from the app, which is killed "
                 + ("in the middle of a job" if is_worker else "mid-request"),
                 Pointer((*app.path, "command"), "neither execs nor traps"),
                 "put exec before the command that runs the app",
                 app.name,
             )
+            yield from unless_an_agent(finding, drained)
 
 
 def _swallows(app: Container) -> bool:
@@ -57,7 +60,7 @@ def _swallows(app: Container) -> bool:
     if "c" not in call.options or not call.operands:
         return False
     # A hook that stops or drains the server, or that we cannot read, may do what the signal would.
-    if app.hook and (app.hook.stops_server or app.hook.agent or app.hook.kind == "opaque"):
+    if app.hook and (app.hook.stops_server or app.hook.kind == "opaque"):
         return False
     script = call.operands[0]
     if script.lstrip().startswith("exec "):

@@ -5,6 +5,7 @@
 After the hook, the app has what remains of the grace period. The rule asks for `drain` (for a
 companion, `margin`), or for the timeout that [its server's settings](servers.md) declare, if that
 is longer. `K8S_GRACE_DRAIN` replaces `drain`. A queue worker needs only its own timeout.
+A grace period of 0 is always too short for an app that takes requests.
 
 ## Bad
 
@@ -48,7 +49,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
         return
     planned = {container.path: seconds for container, seconds in subject.budget.sleeps}
     for app in traffic.working:
-        if not (app.hook or app.shutdown.waits or app.shutdown.timeout or _drains(subject, app)):
+        asks = app.hook or app.shutdown.waits or app.shutdown.timeout or _drains(subject, app)
+        if not asks and pod.grace > 0:
             continue  # nothing takes from its grace period, or asks for a part of it
         wanted = _wanted(subject, app)
         hook_seconds = app.hook.longest_known if app.hook else 0
@@ -73,7 +75,8 @@ def _wanted(subject: Assessment, app: Container) -> Timeout:
     if app in subject.traffic.workers or (declared and app.shutdown.waits and not app.hook):
         return declared or Timeout(0, "")
     # With no wait at all, the short grace period is part of what missing-prestop cures.
-    waits = app.hook is not None or self_draining or app.shutdown.waits
+    # But 0 is a choice that the webhook respects, so nothing else would cure it.
+    waits = app.hook is not None or self_draining or app.shutdown.waits or subject.pod.grace == 0
     wanted = [Timeout(subject.settings.drain if waits else 0, "the drain setting")]
     if self_draining and PLANNED_DRAIN not in app.env:
         wanted.append(Timeout(BUILT_IN.drain, "Drain's default"))
@@ -106,4 +109,5 @@ def _short(
         fixable=subject.may_have_grace(done if wanted == container.shutdown.timeout else need),
         needs_grace=need,
         mend_at=subject.pod.grace_path,
+        harmless=container not in subject.traffic.working,
     )

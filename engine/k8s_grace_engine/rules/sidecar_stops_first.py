@@ -44,7 +44,7 @@ from collections.abc import Iterator
 from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import serving_time
-from ..traffic.request_ports import is_exporter
+from ..traffic.request_ports import is_bystander
 from .findings import Finding, Pointer, in_seconds
 
 
@@ -60,11 +60,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         stops = hook.max_seconds if hook else 0
         if stops is None or stops + _lingers(companion) >= serves:
             continue
-        if (
-            is_exporter(companion)
-            or "reloader" in companion.name
-            or (hook and hook.kind == "broken")
-        ):
+        if is_bystander(companion) or (hook and hook.kind == "broken"):
             continue
         is_planned = planned.get(companion.path, 0) >= serves  # not past max-grace
         sleep = planned[companion.path] if is_planned else int(serves) + subject.settings.drain

@@ -7,7 +7,8 @@ sleep in preStop tells them nothing: the app leaves the registry only when it st
 caches then send to a closed port. It must leave first, and wait afterwards.
 
 The rule goes by the client's settings in variables and flags, and is silent where those turn
-registration off, or where the hook does more than sleep.
+registration off, or where the hook does more than sleep. Of the agents only Java's leaves a
+registry: one that Spring Cloud or Dubbo manages.
 
 ## Bad
 
@@ -35,33 +36,38 @@ containers:
 
 from collections.abc import Iterator
 
+from ..hooks.abilities import agent_can
 from ..model.annotations import AGENT
-from ..model.runtimes import asks_for_agent
+from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import is_self_draining
 from ..traffic.lags import registry_lag
-from ..traffic.registries import registration_of
-from .findings import Finding, Pointer
+from ..traffic.registries import Registration, registration_of
+from .findings import Finding, Pointer, unless_an_agent
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
-    pod = subject.pod
+    if is_self_draining(subject.pod):
+        return
     for app in subject.traffic.apps:
-        if (app.hook and not app.hook.only_sleeps) or not (found := registration_of(app)):
-            continue
-        # An agent that was asked for and refused is missing-agent's.
-        if is_self_draining(pod) or asks_for_agent(pod.annotations):
-            continue
-        cache = registry_lag(app, "agent")
-        seconds = max(cache.seconds if cache else 0, subject.settings.delay)
-        advice = f"leave {found.registry} in the preStop hook, and then wait {seconds} s"
-        if cache:
-            annotations = f'{AGENT}: java and k8s-grace/delay: "{seconds}"'
-            advice += f"; for Spring Cloud, the annotations {annotations} do both"
-        yield Finding(
-            f"callers find it in {found.registry} ({found.shown_by}), "
-            "which a sleep does not leave, so they go on calling after SIGTERM",
-            Pointer(app.hook_path, "only sleeps") if app.hook else Pointer(app.path, "registers"),
-            advice,
-            app.name,
-        )
+        hook = app.hook
+        if (hook is None or hook.only_sleeps or hook.agent) and (found := registration_of(app)):
+            yield from _stays(subject, app, found)
+
+
+def _stays(subject: Assessment, app: Container, found: Registration) -> tuple[Finding, ...]:
+    cache, hook = registry_lag(app, "agent"), app.hook
+    seconds = max(cache.seconds if cache else 0, subject.settings.delay)
+    advice = f"leave {found.registry} in the preStop hook, and then wait {seconds} s"
+    if cache:
+        annotations = f'{AGENT}: java and k8s-grace/delay: "{seconds}"'
+        advice += f"; for Spring Cloud, the annotations {annotations} do both"
+    waiting = "its agent" if hook and hook.agent else "a sleep"
+    finding = Finding(
+        f"callers find it in {found.registry} ({found.shown_by}), "
+        f"which {waiting} does not leave, so they go on calling after SIGTERM",
+        Pointer(app.hook_path, "only sleeps") if hook else Pointer(app.path, "registers"),
+        advice,
+        app.name,
+    )
+    return unless_an_agent(finding, agent_can(hook, lambda _, can: found.registry in can.leaves))

@@ -1,6 +1,6 @@
 """Who takes traffic: the one decision behind both the linter and the webhook."""
 
-from collections.abc import Mapping, Set
+from collections.abc import Iterable, Mapping, Set
 from typing import Literal, NamedTuple
 
 from ..base.fields import Path
@@ -38,6 +38,15 @@ class Traffic(NamedTuple):
         if self.level == "none":
             return self.workers if self.reason == QUEUE_WORKER else ()
         return (*self.apps, *[item for item in self.workers if item.path not in self.app_paths])
+
+    def among(self, containers: Iterable[Container]) -> "Traffic":
+        """The same, for its Pod's containers as they are after an edit."""
+        now = {item.path: item for item in containers}
+        return self._replace(
+            apps=tuple([now[item.path] for item in self.apps]),
+            companions=tuple([now[item.path] for item in self.companions]),
+            workers=tuple([now[item.path] for item in self.workers]),
+        )
 
 
 def injection_choice(workload: Workload) -> str:

@@ -30,6 +30,9 @@ _AWS_SPREAD = 5  # for a failed health check to reach every node of the load bal
 def routing_lag(workload: Workload, traffic: Traffic, settings: Settings) -> Lag:
     least = settings.min_delay
     lags = [Lag(least, f"proxies may send it requests for {least} s (min-delay)")]
+    if settings.delay_is_stated:
+        delay = settings.delay
+        lags.append(Lag(delay, f"its delay is set to {delay} s"))
     for service in traffic.services:
         lags += _lags_of(service, workload, traffic)
     lags += [

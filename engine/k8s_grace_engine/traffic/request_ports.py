@@ -33,6 +33,11 @@ def is_exporter(container: Container) -> bool:
     return re.search(r"\b(exporter|metrics)$", container.name) is not None
 
 
+def is_bystander(container: Container) -> bool:
+    """Whether a companion's name says that no request depends on it."""
+    return is_exporter(container) or "reloader" in container.name
+
+
 def requests_to(
     workload: Workload,
     own: list[Container],
