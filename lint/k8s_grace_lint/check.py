@@ -18,12 +18,12 @@ def check_sets(plain: ObjectSet, rendered: list[ObjectSet], policy: Policy) -> C
         results += _results(objects, Inventory(objects.neighbours), shared, policy)
     return Checked(
         results=results,
-        unrendered=[finding for objects in sets for finding in objects.unrendered],
         problems=[problem for objects in sets for problem in objects.problems],
         unchecked=[item for objects in sets for item in objects.unchecked],
         passed_over=[kind for objects in sets for kind in objects.passed_over],
         files=sum(objects.files for objects in sets),
         skipped=sum(objects.skipped for objects in sets),
+        fixtures=sum(objects.fixtures for objects in sets),
     )
 
 

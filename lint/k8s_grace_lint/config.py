@@ -33,10 +33,10 @@ def policy_from(flags: argparse.Namespace) -> Policy:
     table, origin = config.linter, config.path
     base = os.path.dirname(origin or "")
     selected = _rules(table.get("select", ["default"]), f"{origin}: select")
-    selected -= _rules(table.get("ignore", []), f"{origin}: ignore")
+    ignored = _rules(table.get("ignore", []), f"{origin}: ignore")
     if flags.select:
-        selected = _rules(flags.select, "--select")
-    if not selected:
+        selected, ignored = _rules(flags.select, "--select"), frozenset()
+    if not selected - ignored:
         raise SettingError(f"{'--select' if flags.select else f'{origin}: select'} leaves no rule")
     fail_on = table.get("fail-on", "error")
     if fail_on not in FAIL_ON:
@@ -56,8 +56,12 @@ def policy_from(flags: argparse.Namespace) -> Policy:
             raise SettingError(f"--values {path}: no such file")
     return Policy(
         paths=[path for path in flags.paths if path != "-"],
+        named=() if flags.as_found else set(map(os.path.abspath, flags.paths)),
         reads_stdin="-" in flags.paths,
-        excluded=_path_test(table.get("exclude", []), base, f"{origin}: exclude"),
+        excluded=_either(
+            _path_test(table.get("exclude", []), base, f"{origin}: exclude"),
+            _path_test(flags.exclude or [], ".", "--exclude"),
+        ),
         as_found=flags.as_found,
         with_repository=flags.with_repository,
         renders=[_render(item, base, f"{origin}: chart {n}") for n, item in enumerate(charts, 1)],
@@ -67,9 +71,13 @@ def policy_from(flags: argparse.Namespace) -> Policy:
         kustomize_flags=_flags(
             table.get("kustomize-flags", []), _KUSTOMIZE_FLAGS, f"{origin}: kustomize-flags"
         ),
+        offline=flags.offline,
         settings=config.settings,
         assume_webhook=assume if flags.assume_webhook is None else flags.assume_webhook,
-        rules=selected - _rules(flags.ignore or [], "--ignore"),
+        # What does not render hides the findings of whichever rules were selected.
+        rules=(selected | {"unrendered-template"})
+        - ignored
+        - _rules(flags.ignore or [], "--ignore"),
         severity=_severities(table.get("severity", {}), f"{origin}: severity"),
         overrides=[
             _override(item, config, f"{origin}: override {n}")
@@ -80,8 +88,14 @@ def policy_from(flags: argparse.Namespace) -> Policy:
         new_baseline=flags.write_baseline,
         timeline=flags.timeline,
         format=flags.format,
+        output=flags.output,
+        color=flags.color,
+        quiet=flags.quiet,
+        statistics=flags.statistics,
         fail_on=flags.fail_on or fail_on,
-        strict=flags.strict or strict,
+        # The file's setting is for CI, and must not keep anyone from committing.
+        strict=flags.strict or (strict and not flags.as_found),
+        home=base or ".",
         allow_unchecked=_texts(table.get("allow-unchecked", []), f"{origin}: allow-unchecked"),
     )
 
@@ -143,6 +157,10 @@ def _path_test(value: object, base: str, origin: str) -> PathTest | None:
     except ValueError as error:
         raise SettingError(f"{origin}: {error}") from None
     return lambda file: spec.match_file(os.path.relpath(file, base or "."))
+
+
+def _either(first: PathTest | None, second: PathTest | None) -> PathTest | None:
+    return (lambda file: first(file) or second(file)) if first and second else first or second
 
 
 def _render(value: object, base: str, origin: str) -> Render:

@@ -1,19 +1,16 @@
 """Report: each finding once, at its line, in the order of files and lines."""
 
-import os
 from collections import Counter, defaultdict
 from collections.abc import Collection, Iterator, Sequence
-from fnmatch import fnmatchcase
-
-from k8s_grace_engine.rules.findings import SEVERITIES
 
 from .mending import mending_of
+from .model.generated import not_ours
 from .model.objects import FileFinding, Unchecked
 from .model.origins import by_origin
-from .model.report import Diagnostic, Evidence, Report, WorkloadSummary, diagnostic_of
+from .model.report import Diagnostic, Report, WorkloadSummary, diagnostic_of, in_builds
 from .model.results import Checked, Result
+from .policy import Policy
 
-_MOST_NAMED = 10  # releases, or overlays, for one finding
 _CONTROLLED = ("deployment", "stateful", "daemon")
 
 
@@ -21,14 +18,14 @@ def report_of(checked: Checked, rules: Collection[str]) -> Report:
     diagnostics: list[Diagnostic] = []
     for result in (result for result in checked.results if not result.located.trace):
         made = [diagnostic_of(result.located, finding) for finding in result.findings]
-        diagnostics += made if _is_plain(result) else _promising(made, [result], rules)
+        diagnostics += made if not made or _is_plain(result) else _promising(made, [result], rules)
     for builds in by_origin(result for result in checked.results if result.located.trace):
         diagnostics += _promising(list(_once_each(builds)), builds, rules)
-    diagnostics += map(_about_file, [*checked.unrendered, *checked.bad_comments])
+    diagnostics += map(_about_file, checked.about_files)
     workloads = [_summary(result) for result in checked.results if result.reported]
     unchecked = [*checked.unchecked, *(_partly(x) for x in checked.results if _is_incomplete(x))]
     counts = checked.files, checked.skipped, unchecked, Counter(checked.passed_over)
-    return Report(diagnostics, workloads, checked.problems, *counts)
+    return Report(diagnostics, workloads, checked.problems, *counts, checked.fixtures)
 
 
 def merged(reports: list[Report]) -> Report:
@@ -43,20 +40,35 @@ def merged(reports: list[Report]) -> Report:
         sum(part.skipped for part in reports),
         sorted({item for part in reports for item in part.unchecked}),
         sum((Counter(part.passed_over) for part in reports), Counter[str]()),
+        sum(part.fixtures for part in reports),
     )
 
 
-def strictly(report: Report, allowed: Sequence[str], needs_a_workload: bool) -> Report:
-    """`allowed` are patterns for the names, or the files, of what may stay unchecked."""
-    refused = [
-        item
-        for item in report.unchecked
-        if not any(fnmatchcase(x, pattern) for x in (item.name, item.file) for pattern in allowed)
+def with_refusal(report: Report, policy: Policy, renderable: Sequence[str]) -> Report:
+    """Whether it fails for what was not checked. `renderable` hold charts or overlays."""
+    unaccepted = [item for item in report.unchecked if not policy.allows(item)]
+    if policy.strict and unaccepted:
+        return report._replace(
+            refusal="--strict, and not everything was checked", refused=unaccepted
+        )
+    is_accepted = bool(report.unchecked) and not unaccepted
+    is_empty = not (report.workloads or policy.as_found or is_accepted)
+    if policy.strict and is_empty:
+        return report._replace(refusal="--strict, and no workload was found")
+    if policy.fail_on == "never":
+        return report
+    if refused := [item for item in unaccepted if item.fails]:
+        return report._replace(refusal=refused[0].reason.partition(";")[0], refused=refused)
+    reason = "it has charts or overlays, but no workload was checked"
+    advice = "see to what was not checked, or accept this directory in allow-unchecked"
+    empty = [
+        Unchecked(path, 1, "Directory", path, reason, advice, fails=True) for path in renderable
     ]
-    if refused:
-        return report._replace(refusal="not everything was checked", refused=refused)
-    if needs_a_workload and not report.workloads:
-        return report._replace(refusal="no workload was found")
+    if is_empty and (refused := [item for item in empty if not policy.allows(item)]):
+        unchecked = [*report.unchecked, *refused]
+        return report._replace(
+            refusal="no workload was checked", refused=refused, unchecked=unchecked
+        )
     return report
 
 
@@ -68,7 +80,7 @@ def _is_plain(result: Result) -> bool:
     """A native sleep in a Pod's only container, which has no hook, harms nothing. Most are such."""
     pod = result.subject.pod
     is_bare = len(pod.containers) == 1 and not (pod.sidecars or pod.containers[0].hook)
-    return is_bare and result.subject.settings.native_sleep
+    return is_bare and result.subject.settings.native_sleep and not not_ours(result.located.source)
 
 
 def _promising(
@@ -83,7 +95,6 @@ def _promising(
 def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
     """The worst case stands for all."""
     alike: dict[object, list[Diagnostic]] = defaultdict(list)
-    overlays: dict[object, dict[str, None]] = defaultdict(dict)
     for build in builds:
         for finding in build.findings:
             made = diagnostic_of(build.located, finding)
@@ -91,21 +102,16 @@ def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
             told = made.message * made.released
             key = made.at[:3], made.rule, made.container, finding.at.path[-1:], told
             alike[key].append(made)
-            overlays[key][build.located.built_by] = None
     everywhere = {build.located.built_by for build in builds if build.reported}
-    for group, diagnostics in alike.items():
-        worst = min(diagnostics, key=lambda diagnostic: SEVERITIES.index(diagnostic.severity))
-        releases = [diagnostic.rests_on[0] for diagnostic in diagnostics if diagnostic.released]
-        causes = list(dict.fromkeys(releases))[:_MOST_NAMED]
-        if everywhere - overlays[group].keys():  # the rest are sound, so these make the difference
-            files = list(filter(None, overlays[group]))[:_MOST_NAMED]
-            causes += [Evidence("Kustomization", os.path.dirname(x) or ".", x, 1) for x in files]
-        yield worst._replace(rests_on=tuple(dict.fromkeys([*causes, *worst.rests_on])))
+    for diagnostics in alike.values():
+        # If the rest are sound, these make the difference.
+        yield in_builds(diagnostics, bool(everywhere - {item.overlay for item in diagnostics}))
 
 
 def _about_file(found: FileFinding) -> Diagnostic:
     finding, at = found.finding, found.source.locate(found.at)
-    return Diagnostic(finding.rule, finding.severity or "note", finding.message, finding.help, at)
+    made = Diagnostic(finding.rule, finding.severity or "note", finding.message, finding.help, at)
+    return made._replace(kind=found.about[0], name=found.about[1]) if found.about else made
 
 
 def _is_incomplete(result: Result) -> bool:
@@ -126,4 +132,4 @@ def _summary(result: Result) -> WorkloadSummary:
     hooks = [(container.name, container.hook) for container in (*pod.containers, *pod.sidecars)]
     names = workload.kind, workload.namespace or None, workload.name
     is_template = workload.partial and not _is_incomplete(result)
-    return WorkloadSummary(result.file, *names, pod.grace, hooks, is_template)
+    return WorkloadSummary(result.file, *names, pod.grace, hooks, is_template, result.located.scope)

@@ -5,6 +5,7 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
+from io import BufferedIOBase, RawIOBase
 from typing import BinaryIO
 
 import webencodings
@@ -12,7 +13,7 @@ import webencodings
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
-def read_bytes(file: BinaryIO) -> bytes:
+def read_bytes(file: BinaryIO | BufferedIOBase | RawIOBase) -> bytes:
     """At most one byte past the limit, so that an endless stream is refused too."""
     chunks, size = [], 0
     while size <= MAX_FILE_BYTES and (chunk := file.read(min(max(size, 1 << 16), 1 << 23))):
@@ -62,3 +63,13 @@ def _copy_permissions(old: str, new: str) -> None:
         with suppress(PermissionError):
             os.chown(new, status.st_uid, status.st_gid)
     os.chmod(new, stat.S_IMODE(status.st_mode))
+
+
+def text_of(name: str) -> str:
+    """Empty if it cannot be read, which is for a run that names it to report."""
+    try:
+        with open(name, "rb") as file:
+            data = read_bytes(file)
+    except OSError:
+        return ""
+    return decoded(data) if len(data) <= MAX_FILE_BYTES else ""

@@ -11,6 +11,7 @@ from k8s_grace_engine.reading.known_kinds import lacks_image
 from k8s_grace_engine.rules.findings import Finding
 from k8s_grace_engine.traffic import injection_choice
 
+from .model.generated import not_ours
 from .model.results import Result
 
 
@@ -74,6 +75,8 @@ def _obstacle(builds: Sequence[Result], sleeps: Collection[str]) -> str:
     first = builds[0].located
     if (entry := first.origin.entry) is None:
         return "it is rendered from a template"
+    if whose := not_ours(first.origin.source):
+        return f"its file is {whose}, so the change belongs in a kustomize patch"
     if any(build.located.unsure for build in builds):
         return "an overlay that could not be built may change its hooks or its grace period"
     if first.trace and lacks_image(entry.workload.pod):

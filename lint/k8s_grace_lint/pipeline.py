@@ -4,16 +4,16 @@ Each stage takes data and the policy, and gives data. None knows the stages afte
 """
 
 import sys
-from collections.abc import Collection, Iterable
+from collections.abc import Collection, Iterable, Sequence
 from functools import partial
 from typing import NamedTuple
 
 from .check import check_sets
-from .diagnostics import merged, report_of, strictly, with_nothing_fixable
+from .diagnostics import merged, report_of, with_nothing_fixable, with_refusal
 from .files import read_bytes
 from .formats import write_report
 from .inputs import find_inputs
-from .model.objects import Manifest, ObjectSet
+from .model.objects import Manifest, ObjectSet, Renders
 from .model.report import Report
 from .model.results import Result
 from .model.source import File
@@ -52,6 +52,7 @@ class _Outcome(NamedTuple):
     results: list[Result]  # only if they were to be kept
     context: Context = Context([], (), ())  # the same
     found: Collection[str] = ()  # the files at or under the paths that were given
+    renderable: Sequence[str] = ()  # those paths under which a chart or an overlay was found
 
 
 def lint(policy: Policy) -> int:
@@ -59,13 +60,14 @@ def lint(policy: Policy) -> int:
     baseline = read_baseline(policy.baseline) if policy.baseline else None
     stdin = read_bytes(sys.stdin.buffer) if policy.reads_stdin else None
 
-    outcome = _examine(policy, stdin, keep_results=bool(policy.fix) or policy.timeline)
+    renders = Renders({}, {})
+    outcome = _examine(policy, stdin, renders, keep_results=bool(policy.fix) or policy.timeline)
 
     if policy.fix:
-        changed, stdin = _fix(outcome, policy, baseline, stdin)
+        changed, stdin = _fix(outcome, policy, baseline, stdin, renders)
         if changed:  # report what is left, at the lines where it now stands
             del outcome  # or both readings of every file would be held at once
-            outcome = _examine(policy, stdin, keep_results=policy.timeline)
+            outcome = _examine(policy, stdin, renders, keep_results=policy.timeline)
 
     report = outcome.report
     if policy.fix == "write":  # it has done what it can
@@ -74,16 +76,15 @@ def lint(policy: Policy) -> int:
         report = accept_all(report, policy.new_baseline, policy.paths)
     elif baseline:
         report = baseline.excusing(report, policy)
-    if policy.strict:
-        report = strictly(report, policy.allow_unchecked, needs_a_workload=not policy.as_found)
+    report = with_refusal(report, policy, outcome.renderable)
 
     write_report(report, outcome.results, policy)
     return report.exit_status(policy.fail_on)
 
 
-def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcome:
+def _examine(policy: Policy, stdin: bytes | None, renders: Renders, keep_results: bool) -> _Outcome:
     inputs = find_inputs(policy, stdin)
-    rendered = render_overlays(inputs, policy)
+    rendered = render_overlays(inputs, policy, renders)
 
     # Results point into their files' text, so a run that needs them keeps to one process.
     files = rendered.plain
@@ -94,13 +95,13 @@ def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcom
     ]
 
     def between(summaries: list[Summary]) -> Context:
-        context = context_of(summaries, rendered, policy)
+        context = context_of(summaries, rendered, policy, renders)
         deployers = [x for objects in rendered.sets for x in objects.deployers]
         deployers += [x for summary in summaries for x in summary.deployers]
-        elsewhere = releases_elsewhere(summaries, inputs, policy)
+        elsewhere = releases_elsewhere(summaries, inputs, policy, renders)
         # These join the first share, which stays in this process.
         rendered.sets.extend(
-            render_charts(inputs, deployers, context.neighbours, elsewhere, policy)
+            render_charts(inputs, deployers, context.neighbours, elsewhere, policy, renders)
         )
         return context
 
@@ -109,10 +110,10 @@ def _examine(policy: Policy, stdin: bytes | None, keep_results: bool) -> _Outcom
         shares,
         first=_parse,
         between=between,
-        second=partial(_check, policy=policy, keep_results=keep_results),
+        second=partial(_check, policy=policy, stdin=stdin, keep_results=keep_results),
     )
     report = merged([outcome.report for outcome in outcomes])
-    return outcomes[0]._replace(report=report, found=inputs.files)
+    return outcomes[0]._replace(report=report, found=inputs.files, renderable=inputs.renderable)
 
 
 def _parse(share: _Share) -> tuple[_Parsed, Summary]:
@@ -120,21 +121,27 @@ def _parse(share: _Share) -> tuple[_Parsed, Summary]:
     return _Parsed(manifests, share.rendered), summarise(manifests)
 
 
-def _check(parsed: _Parsed, context: Context, policy: Policy, keep_results: bool) -> _Outcome:
+def _check(
+    parsed: _Parsed, context: Context, policy: Policy, stdin: bytes | None, keep_results: bool
+) -> _Outcome:
     plain = relate(parsed.manifests, context)
     checked = check_sets(plain, parsed.rendered, policy)
-    checked = suppress(checked, policy)
+    checked = suppress(checked, policy, stdin)
     report = report_of(checked, policy.rules)
     return _Outcome(report, checked.results, context) if keep_results else _Outcome(report, [])
 
 
 def _fix(
-    outcome: _Outcome, policy: Policy, baseline: Baseline | None, stdin: bytes | None
+    outcome: _Outcome,
+    policy: Policy,
+    baseline: Baseline | None,
+    stdin: bytes | None,
+    renders: Renders,
 ) -> tuple[bool, bytes | None]:
     """Whether anything was changed, and standard input as it now is."""
     from .fixing import apply_fixes, plan_fixes, show_diff, show_fixed  # slow to load
 
-    wider = in_whole_repository(outcome.results, outcome.context, outcome.found, policy)
+    wider = in_whole_repository(outcome.results, outcome.context, outcome.found, policy, renders)
     wanted = wanted_for_fix([*outcome.results, *wider], policy, baseline)
     fixes = plan_fixes(
         wanted, policy.rules, editable=outcome.found if policy.with_repository else None
@@ -143,5 +150,10 @@ def _fix(
     if policy.fix == "diff":
         show_diff(applied)
         return False, stdin
-    show_fixed(applied, stdin)
+    show_fixed(applied, stdin, policy.quiet)
+    if renders.overlays and applied.changes:
+        from .rendering.edited import follow_edits
+
+        fixed = ((built, fix.edits) for fix in applied.made for built in fix.builds)
+        follow_edits(renders, applied.changes, fixed)
     return bool(applied.changes), applied.stdin or stdin

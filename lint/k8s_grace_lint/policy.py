@@ -1,12 +1,15 @@
 """All that a run was asked to do. No stage sees a flag or the configuration, only this."""
 
-from collections.abc import Callable, Mapping, Sequence
+import os
+from collections.abc import Callable, Collection, Mapping, Sequence
 from fnmatch import fnmatchcase
 from typing import Literal, NamedTuple
 
 from k8s_grace_engine.base.settings import Settings, changed
 from k8s_grace_engine.model.workload import Workload
 from k8s_grace_engine.rules.findings import SEVERITIES, Finding, Severity
+
+from .model.objects import Unchecked
 
 FAIL_ON = (*SEVERITIES, "never")
 
@@ -49,6 +52,7 @@ class Override(NamedTuple):
 class Policy(NamedTuple):
     # What to read.
     paths: list[str]
+    named: Collection[str]  # of those, as absolute paths, the ones that a person chose
     reads_stdin: bool
     excluded: PathTest | None
     as_found: bool
@@ -59,6 +63,7 @@ class Policy(NamedTuple):
     helm_assignments: list[str]
     helm_flags: list[str]
     kustomize_flags: list[str]
+    offline: bool
     # What to look for.
     settings: Settings
     assume_webhook: bool
@@ -71,9 +76,22 @@ class Policy(NamedTuple):
     new_baseline: str | None  # to write
     timeline: bool
     format: str
+    output: str | None  # the file for the report
+    color: str
+    quiet: bool
+    statistics: bool
     fail_on: str
     strict: bool
     allow_unchecked: list[str]  # patterns
+    home: str  # the configuration's directory
+
+    def names(self, file: str) -> bool:
+        return os.path.abspath(file) in self.named
+
+    def allows(self, item: Unchecked) -> bool:
+        """Whether allow-unchecked accepts it, by its name or its file."""
+        names = item.name, os.path.relpath(item.file, self.home).replace(os.sep, "/"), item.file
+        return any(fnmatchcase(x, pattern) for x in names for pattern in self.allow_unchecked)
 
     def settings_for(self, files: Sequence[str], workload: Workload) -> Settings:
         """`files` are those that a path may match: the object's, and its overlay's."""

@@ -8,15 +8,19 @@ from typing import TextIO, TypeVar
 
 from k8s_grace_engine.base.wording import printable
 
+COLOR = ("auto", "always", "never")
 _T = TypeVar("_T")
 _PATIENCE_SECONDS = 0.7
 _CODES = {"error": "1;31", "warning": "1;33", "note": "1;36", "bold": "1", "dim": "2", "ok": "32"}
 
 
 class Paint:
-    def __init__(self, stream: TextIO) -> None:
-        self._on = (
-            stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    def __init__(self, stream: TextIO, when: str) -> None:
+        self._on = when == "always" or (
+            when == "auto"
+            and stream.isatty()
+            and not os.environ.get("NO_COLOR")
+            and os.environ.get("TERM") != "dumb"
         )
 
     def __call__(self, style: str, text: str) -> str:

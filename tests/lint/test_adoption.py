@@ -134,16 +134,6 @@ def test_a_baseline_survives_moved_lines_and_lets_new_findings_through(project):
     assert project.report().rules == BOTH[::-1]
 
 
-def test_a_baseline_of_version_1_opens_and_a_later_one_asks_for_an_upgrade(project):
-    stored = """{"version": 1, "findings": [{"file": "a.yaml", "kind": "Deployment",
-        "namespace": "", "name": "web", "container": "web", "rule": "missing-prestop"}]}"""
-    project.write({"a.yaml": UNSAFE, "b": stored.encode("utf-16"), "c": stored.replace("1", "2")})
-    assert project.lint("--baseline", "b").status == 0
-    assert "upgrade k8s-grace" in project.lint("--baseline", "c").err
-    project.lint("--write-baseline", "d")
-    assert json.loads(project.read("d")) == json.loads(stored)
-
-
 def test_writing_a_baseline_for_part_of_a_tree_keeps_the_rest(project):
     project.write(dict.fromkeys(["a/x.yaml", "b/x.yaml", "gone.yaml"], UNSAFE))
     project.lint("--write-baseline", "known.json")

@@ -54,8 +54,8 @@ def test_a_killed_helm_is_named_as_such(project, tmp_path_factory):
     helm = tmp_path_factory.mktemp("bin") / "helm"
     helm.write_text("#!/bin/sh\nkill -9 $$\n")
     helm.chmod(0o755)
-    (finding,) = project.write(CHART).report(env={"PATH": str(helm.parent)}).json["findings"]
-    assert "helm was ended by signal 9" in finding["message"]
+    (item,) = project.write(CHART).report(env={"PATH": str(helm.parent)}).json["unchecked"]
+    assert "helm was ended by signal 9" in item["reason"]
 
 
 @pytest.mark.parametrize("unbuffered", ["", "1"])

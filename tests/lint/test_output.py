@@ -60,6 +60,8 @@ def test_the_json_fields(project):
             "notes": 0,
             "unchecked": 0,
             "passed_over": {},
+            "fixtures": 0,
+            "fails_because": None,
         },
     }
 
@@ -192,3 +194,32 @@ def test_the_examples_of_unrendered_template():
     bad, good = re.findall(r"```yaml\n(.*?)```", RULES["unrendered-template"].manual, re.DOTALL)
     assert lint("--format", "json", "-", stdin=bad).rules == ["unrendered-template"]
     assert lint("--format", "json", "-", stdin=good).rules == []
+
+
+TWO = {"a.yaml": UNSAFE, "b/c.yaml": UNSAFE, "web.yaml.j2": UNSAFE}
+
+
+def test_the_concise_format_has_one_line_a_finding_and_quiet_has_nothing_else(project):
+    lines = project.write(TWO).lint("--format=concise", "--quiet").out.splitlines()
+    heading = "14:11: error[missing-prestop] Deployment web, container web: with no preStop"
+    assert [line.partition(" hook")[0] for line in lines] == [
+        f"a.yaml:{heading}",
+        f"b/c.yaml:{heading}",
+    ]
+    run = project.lint("-q", "--exclude=b/", "--exclude", "a.*")
+    assert (run.status, run.out, run.err) == (0, "", "")
+    assert "web.yaml.j2:2: not checked" in project.lint("-q", "--strict").out
+    assert project.lint("-q", "--fix").err == ""
+
+
+def test_statistics_count_the_findings_of_each_rule(project):
+    run = project.write(TWO).lint("--statistics", "--quiet")
+    assert (run.status, run.out) == (1, "    2  error    missing-prestop (2 fixable)\n")
+
+
+def test_the_report_can_go_to_a_file_and_colour_can_be_forced(project):
+    run = project.write(TWO).lint("--output", "report.txt", "--color=always")
+    assert (run.status, run.out) == (1, "")
+    assert "\x1b[1;31merror" in project.read("report.txt")
+    run = project.lint("--output", "no/report.txt")
+    assert run.status == 2 and "--output no/report.txt: No such file" in run.err

@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.lint import CHART, TEMPLATE, TOO_LONG
+from support.lint import CHART, NO_HOOK, TEMPLATE, TOO_LONG
 from support.scenes import other, text
 
 pytestmark = pytest.mark.usefixtures("helm")
@@ -40,6 +40,9 @@ def generated(generator, path="chart"):
 FROM_MAP = {"kind": "ConfigMap", "name": "c"}
 SECRET = {"kind": "Secret", "name": "s"}
 PATCHED = [{"patch": "- {op: remove, path: /spec/template/spec/containers/0/lifecycle}"}]
+MOVES = {"patch": "kind: Deployment\nspec: {template: {spec: {nodeSelector: {a: b}}}}"}
+REPLACES = [{"patch": "- {op: replace, path: /spec/template/spec/containers/0, value: {}}"}]
+PROD = {"elements": [{"env": "prod"}]}
 DEPLOYED = {
     "Flux's values": [flux(values=LONG)],
     "Flux's files": [flux(files=["chart/values.yaml", "./envs/prod.yaml"])],
@@ -69,6 +72,24 @@ DEPLOYED = {
             )
         )
     ],
+    "Argo's variables": [
+        argo(
+            source(valueFiles=["/envs/$ARGOCD_APP_NAME.yaml"], ignoreMissingValueFiles=True),
+            name="prod",
+        )
+    ],
+    "Argo's variable in a parameter": [
+        argo(source(parameters=[{"name": "wait", "value": "4${NONE}5"}]))
+    ],
+    "Argo's patterns": [
+        argo(source(valueFiles=["/**/pr?[a-d].yaml"], ignoreMissingValueFiles=True))
+    ],
+    "a file that a pattern also matches": [
+        argo(source(valueFiles=["/chart/values.yaml", "/envs/prod.yaml", "/chart/values.y*"]))
+    ],
+    "a post renderer that moves Pods": [
+        flux(values=LONG, postRenderers=[{"kustomize": {"patches": [MOVES]}}])
+    ],
     "a list generator": [generated({"list": {"elements": [{"env": "prod"}]}})],
 }
 UNCHECKED = {
@@ -76,6 +97,26 @@ UNCHECKED = {
     "is in GitRepository ours": [flux("./charts/theirs")],
     "without the values in Secret s": [flux(valuesFrom=[SECRET])],
     "without its postRenderers": [flux(postRenderers=[{"kustomize": {"patches": PATCHED}}])],
+    "checked without its postRenderers": [
+        flux(postRenderers=[{"kustomize": {"patches": REPLACES}}])
+    ],
+    "without its tomorrow": [flux(tomorrow=True)],
+    "without its helm.tomorrow": [argo(source(tomorrow=True))],
+    "envs is checked without its kustomize.components": [
+        argo(source("envs") | {"kustomize": {"components": ["a"]}})
+    ],
+    "envs is checked without its components": [
+        other("kustomize.toolkit.fluxcd.io/v1", "Kustomization", path="envs", components=["a"])
+    ],
+    "generator's selector": [generated({"list": PROD, "selector": {"matchLabels": {"a": "b"}}})],
+    "generator's template": [generated({"list": PROD | {"template": {"spec": {"project": "a"}}}})],
+    "only Argo CD can tell": [argo(source(valueFiles=["$ARGOCD_APP_REVISION.yaml"]))],
+    "a.yaml is in https://git.example.com/theirs": [
+        argo(
+            source(valueFiles=["$theirs/a.yaml"], ignoreMissingValueFiles=True),
+            {"ref": "theirs", "repoURL": "https://git.example.com/theirs"},
+        )
+    ],
     "helm failed": [flux(values={"wait": "{"})],
     "its values file": [argo(source(valueFiles=["no.yaml"]))],
     "outside this repository": [argo(source(valueFiles=["../../values.yaml"]))],
@@ -105,7 +146,9 @@ def test_what_cannot_be_rendered_as_deployed_is_listed_and_the_chart_still_check
     run = project.write(REPOSITORY | {"apps/web.yaml": text(*UNCHECKED[reason])}).report()
     [entry] = run.json["unchecked"]
     assert reason in entry["reason"] and entry["file"] == "apps/web.yaml"
-    assert (run.status, len(run.json["workloads"])) == (0, 1)
+    is_broken = reason in ("helm failed", "its values file")
+    assert (run.status, len(run.json["workloads"])) == (is_broken, 1)
+    assert run.rules == ["unrendered-template"] * is_broken
 
 
 def test_values_that_are_out_of_sight_make_an_error_a_warning(project):
@@ -113,6 +156,20 @@ def test_values_that_are_out_of_sight_make_an_error_a_warning(project):
         REPOSITORY | {"a.yaml": text(flux(values=LONG, valuesFrom=[SECRET]))}
     ).report()
     assert (run.status, run.places) == (0, [TOO_LONG])
+
+
+def test_fluxs_values_files_take_the_place_of_the_charts_own(project):
+    files = {"a.yaml": text(flux(files=["envs/other.yaml"])), "envs/other.yaml": "a: b"}
+    assert project.write(REPOSITORY | files).report().places == [NO_HOOK]
+
+
+def test_argos_own_files_change_the_source_and_the_applications_comes_last(project):
+    stored = "helm: {parameters: [{name: wait, value: '%s'}]}"
+    project.write(REPOSITORY | {"a.yaml": text(argo(source()))})
+    assert project.write({"chart/.argocd-source.yaml": stored % 0}).report().places == [NO_HOOK]
+    project.write({"chart/.argocd-source-web.yaml": stored % 45})
+    for arguments in [], ["--as-found", "--with-repository", "chart/.argocd-source-web.yaml"]:
+        assert project.report(*arguments).places == [TOO_LONG]
 
 
 def helmfile(release, before=""):
@@ -152,6 +209,16 @@ EXEC = '{{ exec "touch" (list "ran") }}'
         (helmfile("", f"{EXEC}\n"), "it needs exec"),
         (helmfile("values: [a.yaml.gotmpl]"), "it needs exec, for a.yaml.gotmpl"),
         (helmfile("{{- toYaml .Values.more }}"), "it needs helmfile's templates"),
+        (
+            helmfile("transformers: [a.yaml]\n    condition: a.enabled"),
+            "it is checked without its transformers, condition",
+        ),
+        (
+            helmfile("", "helmDefaults: {postRenderer: a}\n"),
+            "it is checked without its helmDefaults.postRenderer",
+        ),
+        (helmfile("", "kubeVersion: 1.29.0\n"), "it is checked without its kubeVersion"),
+        (helmfile("", "bases: [envs/prod.yaml]\n"), "it is checked without its bases"),
         (helmfile("secrets: [s.yaml]"), "it is checked without its secrets"),
         (
             helmfile("").replace("./chart", "acme/redis"),
@@ -205,13 +272,10 @@ def test_an_app_of_apps_is_followed_even_if_it_deploys_itself(project):
     assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
 
 
-def test_releases_share_a_finding_that_a_baseline_knows_from_the_chart_alone(project):
-    project.write(CHART).lint("--write-baseline", "known.json")
-    project.write({"apps.yaml": text(argo(source(), name="a"), argo(source(), name="b"))})
+def test_releases_share_a_finding(project):
+    project.write(CHART | {"apps.yaml": text(argo(source(), name="a"), argo(source(), name="b"))})
     [finding] = project.report().json["findings"]
     assert [release["name"] for release in finding["rests_on"]] == ["a", "b"]
-    run = project.report("--baseline", "known.json")
-    assert (run.status, run.json["stale_baseline"]) == (0, [])
 
 
 def test_the_configuration_gives_helm_flags(project):
@@ -222,43 +286,13 @@ def test_the_configuration_gives_helm_flags(project):
     assert project.report().rules == ["prestop-exceeds-grace"]
 
 
-@pytest.mark.parametrize(
-    ("name", "rules"), [("web", ["missing-prestop"]), ("--kubeconfig=x", ["unrendered-template"])]
-)
+@pytest.mark.parametrize(("name", "rules"), [("web", ["missing-prestop"]), ("--kubeconfig=x", [])])
 def test_kustomize_may_run_helm_but_not_pass_it_any_flag(project, kustomize, name, rules):
     chart = {"name": "chart", "releaseName": name}
     kustomization = json.dumps({"helmGlobals": {"chartHome": "."}, "helmCharts": [chart]})
     project.write(CHART | {"kustomization.yaml": kustomization})
-    assert "--enable-helm" in project.report("kustomization.yaml").json["findings"][0]["help"]
+    assert "--enable-helm" in project.report("kustomization.yaml").json["unchecked"][0]["help"]
     project.write({"k8s-grace.toml": 'kustomize-flags = ["--enable-helm"]'})
     run = project.report("kustomization.yaml")
     assert run.rules == rules
-    assert name == "web" or "does not pass --kubeconfig" in run.json["findings"][0]["message"]
-
-
-BLOCK = """\
-          {{- with .Values.web.hooks }}
-          lifecycle:
-            {{- toYaml . | nindent 12 }}
-          {{- end }}
-          resources: {{ .Values.resources | toJson }}
-"""
-
-
-@pytest.mark.parametrize(
-    ("template", "key"),
-    [
-        (TEMPLATE, "wait"),
-        (TEMPLATE.partition("          {{- if")[0] + BLOCK, "web.hooks"),
-        (TEMPLATE.partition("          {{- if")[0] + BLOCK.partition("{{- end }}\n")[2], None),
-    ],
-)
-@pytest.mark.parametrize("parent", ["", "top/charts/"])
-def test_the_help_names_the_value_that_would_mend_it(project, template, key, parent):
-    files = CHART | {"chart/templates/web.yaml": template, "chart/values.yaml": "web: {}"}
-    project.write({parent + name: content for name, content in files.items()})
-    if parent:
-        project.write({"top/Chart.yaml": "apiVersion: v2\nname: top\nversion: 1.0.0\n"})
-    [finding] = project.report().json["findings"]
-    named = finding["help"].partition("in the chart's values: ")[2].rstrip(")")
-    assert named == ((key and "shop." * bool(parent) + key) or "")
+    assert name == "web" or "does not pass --kubeconfig" in run.json["unchecked"][0]["reason"]

@@ -86,21 +86,12 @@ def test_a_template_is_never_edited(project, helm):
     assert run.json["findings"][0]["fixable"] is False
 
 
-def test_a_failed_render_gives_the_reason_as_a_warning(project, helm):
-    needy = {"chart/templates/db.yaml": '{{ required "db.host is needed" .Values.db }}'}
-    run = project.write(CHART | needy).report()
-    assert (run.status, run.places) == (0, ["chart/Chart.yaml:1 unrendered-template"])
-    assert "db.host is needed" in run.json["findings"][0]["message"]
-
-
 def test_without_the_programs_it_says_so_and_still_checks_plain_resources(project):
     run = project.write(CHART | TREE | PROD).report(env={"PATH": "/nonexistent"})
-    messages = " ".join(finding["message"] for finding in run.json["findings"])
+    messages = " ".join(item["reason"] for item in run.json["unchecked"])
     assert "helm is not installed" in messages
     assert "kustomize is not installed" in messages
-    assert [place for place in run.places if "unrendered" not in place] == [
-        "base/web.yaml:14 missing-prestop"
-    ]
+    assert run.places == ["base/web.yaml:14 missing-prestop"]
 
 
 def test_it_serves_as_a_post_renderer_for_the_real_helm(project, helm, tmp_path_factory):
@@ -170,11 +161,8 @@ def test_a_base_is_left_when_any_overlay_gives_it_another_hook(project, kustomiz
     assert "an overlay changes its hooks" in run.err
 
 
-def test_a_broken_resource_is_unreadable_and_a_missing_one_is_a_warning(project, kustomize):
+def test_a_broken_resource_is_unreadable(project, kustomize):
     assert project.write(TREE | {"base/web.yaml": UNSAFE + "  x: ["}).report().status == 2
-    project.write(TREE | {"base/kustomization.yaml": "resources: [web.yaml, gone.yaml]\n"})
-    (warning, *_) = [f for f in project.report().json["findings"] if f["severity"] == "warning"]
-    assert "gone.yaml" in warning["message"]
 
 
 def named(name, text=UNSAFE):
@@ -243,13 +231,6 @@ def test_every_form_of_patch_is_blamed_and_takes_a_comment(project, kustomize, e
     assert project.write(quiet).report("dev").places == []
 
 
-def test_a_baseline_knows_a_base_whichever_overlay_builds_it(project, kustomize):
-    project.write(TREE).lint("--write-baseline", "known.json", "dev")
-    for path in ".", "test", "base", "test/kustomization.yaml", "base/web.yaml":
-        assert project.lint("--baseline", "known.json", path).status == 0
-    assert project.lint("--baseline", "known.json", "--diff").out == ""
-
-
 def test_an_override_matches_an_overlay_by_its_path(project, kustomize):
     config = '[[overrides]]\npaths = ["dev/**"]\nignore = ["missing-prestop"]\n'
     run = project.write(TREE | {"k8s-grace.toml": config}).report()
@@ -273,8 +254,8 @@ def test_a_base_whose_selector_comes_from_its_kustomization_is_fixed(project, ku
 @pytest.mark.parametrize("path", [".", "base/web.yaml"])
 def test_without_kustomize_a_patched_base_is_neither_an_error_nor_edited(project, path):
     run = project.write(TREE | PROD).report("--fix", path, env={"PATH": "/nonexistent"})
-    assert (run.status, project.read("base/web.yaml")) == (0, UNSAFE)
-    assert {"missing-prestop", "unrendered-template"} == set(run.rules)
+    assert project.read("base/web.yaml") == UNSAFE
+    assert [finding["severity"] for finding in run.json["findings"]] == ["warning"]
     assert "could not be built" in run.err
 
 
@@ -291,7 +272,7 @@ def test_a_broken_patch_or_values_file_is_unreadable(project, helm, kustomize, b
 
 def test_a_template_that_makes_bad_yaml_is_named(project, helm):
     run = project.write(CHART | {"chart/templates/web.yaml": TEMPLATE + " x: ["}).report()
-    assert run.places == ["chart/templates/web.yaml:1 unrendered-template"]
+    assert run.json["unchecked"][0]["file"] == "chart/templates/web.yaml"
 
 
 def test_each_workload_of_a_template_is_found_at_its_own_lines(project, helm):

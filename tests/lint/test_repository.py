@@ -45,7 +45,7 @@ def test_the_resources_of_an_overlay_that_cannot_be_built_count(project):
     project.write({"a.yaml": PORTLESS, "b.yaml": SERVICE})
     project.write({"kustomization.yaml": "resources: [a.yaml, b.yaml]"})
     run = project.report(FLAG, "a.yaml", env={"PATH": "/nonexistent"})
-    assert run.rules == [*MISSING, "unrendered-template"]
+    assert run.rules == MISSING
 
 
 def test_only_the_files_that_are_given_are_fixed(project, kustomize):

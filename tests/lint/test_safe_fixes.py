@@ -103,7 +103,8 @@ def holds(files, flags, path, views, directory):
     project = Project(directory).write(files)
     with chdir(directory):
         before = {view: found(view) for view in views}
-        report("--fix", *flags, path)
+        left = report("--fix", *flags, path)
+        assert left == [finding | {"fixable": False} for finding in report(*flags, path)]
         once = {name: project.read(name) for name in files}
         for view in views:
             after = found(view)

@@ -32,12 +32,14 @@ def test_a_remote_chart_is_listed_and_fails_only_a_strict_run(case):
     run = project.report()
     reason = "its chart is in OCIRepository app-template, and not in this repository"
     entry = {"file": "case.yaml", "line": 2, "kind": "HelmRelease", "name": "web", "reason": reason}
+    entry |= {"help": None, "fails": False}
     assert (run.status, run.json["unchecked"], run.rules) == (0, [entry], [])
     text = project.write({"web.yaml": SAFE}).lint().out
     assert "No findings" not in text and "1 not checked" in text.splitlines()[-1]
     assert f"case.yaml:2: not checked: HelmRelease web: {reason}" in text
     assert project.lint("--strict").status == 1
-    assert project.write({"k8s-grace.toml": "strict = true"}).lint("--as-found").status == 1
+    assert project.write({"k8s-grace.toml": "strict = true"}).lint("--as-found").status == 0
+    assert project.lint("--as-found", "--strict").status == 1
     assert project.lint("--select", "missing-prestop").status == 1
     assert project.lint("web.yaml").status == 0
 
@@ -120,9 +122,60 @@ def test_a_template_is_listed_if_it_may_make_a_workload(project, name, text, lis
     assert (run.status, run.json["summary"]["workloads"]) == (0, checked)
 
 
-def test_a_missing_program_is_listed_even_where_its_warning_is_off(case):
-    run = case("two-workloads-in-a-template").lint("--ignore=unrendered-template", env=NO_PROGRAMS)
-    assert "Chart.yaml:1: not checked: Chart x: helm is not installed" in run.out
+@pytest.mark.parametrize(
+    ("name", "program"), [("two-workloads-in-a-template", "helm"), ("load-restrictor", "kustomize")]
+)
+def test_a_missing_program_fails_the_run_until_that_is_accepted(case, name, program):
+    project = case(name).write({"safe.yaml": SAFE})
+    only = "--select=short-drain", "--ignore=unrendered-template"
+    run = project.lint(*only, "--quiet", env=NO_PROGRAMS)
+    assert run.status == 1 and f"The run fails: {program} is not installed" in run.out
+    assert f"help: put {program}" in run.out
+    project.write({"k8s-grace.toml": 'allow-unchecked = ["x", "prod"]'})
+    assert project.lint(*only, "--fail-on=note", "--strict", env=NO_PROGRAMS).status == 0
+
+
+NEEDY = CHART | {"chart/templates/db.yaml": '{{ required "db.host is needed" .Values.db }}'}
+REMOTE_BASE = {"k/kustomization.yaml": "resources: ['https://example.com/web.yaml']"}
+NOT_RENDERED = {
+    # What each fails by itself, and the name that accepts it.
+    "db.host is needed": (NEEDY, False, "shop"),
+    "example.com/web.yaml": (REMOTE_BASE, False, "k"),
+    "loading KV pairs": (
+        {"k/kustomization.yaml": "secretGenerator: [{name: a, envs: [.env]}]"},
+        False,
+        "k",
+    ),
+    "parse error at": (CHART | {"chart/templates/db.yaml": "{{ if }}"}, True, "shop"),
+    "gone.yaml": ({"k/kustomization.yaml": "resources: [gone.yaml]"}, True, "k/*"),
+    "db.host is": (
+        NEEDY | {"helmfile.yaml": "releases: [{name: shop, chart: ./chart}]"},
+        True,
+        "shop",
+    ),
+}
+
+
+@pytest.mark.parametrize("cause", NOT_RENDERED)
+def test_only_what_is_broken_in_this_repository_fails_without_strict(
+    project, helm, kustomize, cause
+):
+    files, fails, name = NOT_RENDERED[cause]
+    run = project.write(files | {"safe.yaml": SAFE}).report("--offline", "--fail-on=note")
+    assert run.status == fails
+    assert all(cause in item["reason"] and item["help"] for item in run.json["unchecked"])
+    assert [finding["severity"] for finding in run.json["findings"]] == ["error"] * fails
+    project.write({"k8s-grace.toml": f'allow-unchecked = ["{name}"]'})
+    run = project.report("--offline", "--fail-on=note", "--strict")
+    assert run.status == 0 and run.json["unchecked"]
+
+
+def test_a_walk_that_finds_charts_and_checks_no_workload_fails_but_a_commit_passes(project, helm):
+    run = project.write(NEEDY).lint()
+    assert run.status == 1 and "The run fails: no workload was checked" in run.out
+    project.write({"k8s-grace.toml": 'strict = true\nfail-on = "note"'})
+    assert project.lint("--as-found", "--with-repository", "chart/values.yaml").status == 0
+    assert project.write({"k8s-grace.toml": 'allow-unchecked = ["shop"]'}).lint().status == 0
 
 
 @pytest.mark.parametrize("strict", [False, True])

@@ -16,6 +16,7 @@ FROM_CONDA_FORGE = {
     "actionlint": "actionlint",
     "consul": "consul",
     "helm": "kubernetes-helm",
+    "helmfile": "helmfile",
     "kustomize": "kustomize",
     "traefik": "traefik",
 }

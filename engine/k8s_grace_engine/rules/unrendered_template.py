@@ -2,10 +2,12 @@
 
 ## Why
 
-Go, Jinja and similar templates are not YAML until they are filled in. A Helm chart is rendered
-with `helm`, and a kustomization with `kustomize`; this is reported when that program is missing
-or fails, and for templates of any other tool. Give the chart the values that it needs with
-`--values` or `--set`, or render it yourself and pipe the result to `k8s-grace-lint -`.
+Go, Jinja and similar templates are not YAML until they are filled in. If you name such a file,
+this is a warning: render it yourself, and pipe the result to `k8s-grace-lint -`.
+
+It is an error if a release or an overlay of this repository does not render with its own values,
+since its workloads would otherwise pass unchecked. The finding gives the cause that `helm` or
+`kustomize` gave. `allow-unchecked` in `k8s-grace.toml` accepts it.
 
 ## Bad
 

@@ -39,7 +39,7 @@ class Change(NamedTuple):
 
 
 class Applied(NamedTuple):
-    fixed: int  # workloads
+    made: list[Fix]
     changes: dict[str, Change]  # by file
     notes: list[list[str]]  # what was left, and what to write
     stdin: bytes | None  # what it has become, if it was written to
@@ -52,7 +52,7 @@ def apply_fixes(fixes: list[Fix], stdin: bytes | None, write: bool) -> Applied:
         if not fix.obstacle:
             by_file[fix.source.name].append(fix)
 
-    fixed, changes = 0, {}
+    made, changes = [], {}
     for name, pending in by_file.items():
         source = pending[0].source
         edits: dict[int, list[Edit]] = defaultdict(list)
@@ -74,9 +74,9 @@ def apply_fixes(fixes: list[Fix], stdin: bytes | None, write: bool) -> Applied:
                 edits, f"the file cannot be replaced ({error.strerror or error})"
             )
         notes += [fix.instructions(refused[fix.start]) for fix in pending if fix.start in refused]
-        fixed += sum(fix.start not in refused for fix in pending)
+        made += [fix for fix in pending if fix.start not in refused]
     filtered = b"".join(changes[STDIN].content()) if write and STDIN in changes else None
-    return Applied(fixed, changes, notes, filtered)
+    return Applied(made, changes, notes, filtered)
 
 
 def _reread(name: str) -> bytes:

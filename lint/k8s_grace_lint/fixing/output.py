@@ -16,12 +16,12 @@ def show_diff(applied: Applied) -> None:
         sys.stdout.buffer.writelines(change.diff())
 
 
-def show_fixed(applied: Applied, stdin: bytes | None) -> None:
+def show_fixed(applied: Applied, stdin: bytes | None, quiet: bool) -> None:
     """`stdin` is as it was read. Past the limit of size, that is only its beginning."""
     for note in applied.notes:
         say(*note)
     if stdin is not None and len(stdin) <= MAX_FILE_BYTES:
         sys.stdout.buffer.write(applied.stdin or stdin)
-    if applied.fixed:
+    if applied.made and not quiet:
         files = counted(len(applied.changes), "file")
-        say(f"Fixed {counted(applied.fixed, 'workload')} in {files}.")
+        say(f"Fixed {counted(len(applied.made), 'workload')} in {files}.")

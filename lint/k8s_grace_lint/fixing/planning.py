@@ -9,6 +9,7 @@ from k8s_grace_engine.model.workload import Workload
 from k8s_grace_engine.planning.edits import Edit
 
 from ..mending import mending_of
+from ..model.objects import LocatedWorkload
 from ..model.origins import by_origin
 from ..model.report import title
 from ..model.results import Result
@@ -20,6 +21,7 @@ class Fix(NamedTuple):
 
     source: Source
     start: int
+    builds: list[LocatedWorkload]  # the workload as each overlay builds it
     workload: Workload
     edits: list[Edit]
     obstacle: str = ""
@@ -43,7 +45,8 @@ def plan_fixes(
         if not any(build.findings for build in builds):
             continue
         source, _, entry, _ = builds[0].located.origin
-        fix = Fix(source, entry.start if entry else 0, *mending_of(builds, rules))
+        built = [build.located for build in builds if build.located.trace]
+        fix = Fix(source, entry.start if entry else 0, built, *mending_of(builds, rules))
         if not (
             fix.obstacle or editable is None or source.name in editable or source.name == STDIN
         ):

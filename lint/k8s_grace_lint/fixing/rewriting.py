@@ -1,13 +1,13 @@
 """Turning edits into splices of one file's text, and proving that nothing else changes."""
 
-import json
 import re
 from collections.abc import Iterator, Mapping, Sequence
 from itertools import zip_longest
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from k8s_grace_engine.planning.edits import Edit, anchored
 
+from ..model.edited import edited
 from ..parsing.errors import Unreadable
 from ..parsing.manifests import documents_in
 from ..parsing.templates import is_template
@@ -73,18 +73,6 @@ def _verify(old: str, new: str, edits: Mapping[int, list[Edit]]) -> None:
         if not (
             before is not None
             and isinstance(after, Document)
-            and after.value == _edited(before.value, edits.get(before.start, []))
+            and after.value == edited(before.value, edits.get(before.start, []))
         ):
             raise Unsafe("the edit would change more than it should")
-
-
-def _edited(value: Any, edits: list[Edit]) -> Any:
-    if not edits:
-        return value
-    copy = json.loads(json.dumps(value))  # unlike deepcopy, this parts what aliases joined
-    for path, new in edits:
-        parent = copy
-        for step in path[:-1]:
-            parent = parent[step]
-        parent[path[-1]] = new
-    return copy

@@ -26,16 +26,22 @@ def remarks(report: Report) -> list[Diagnostic]:
     ]
     advice = "render it and pipe it to k8s-grace-lint -, or name it in allow-unchecked"
     refused = set(report.refused)
-    for item in sorted({*report.only_listed(), *refused}):
-        file, line, kind, name, reason = item
+    for item in report.only_listed():
+        file, line, kind, name, reason, mend, *_ = item
         level: Severity = "error" if item in refused else "note"
         about = Diagnostic(
-            UNCHECKED, level, f"not checked: {reason}", advice, Location(file, line, 1)
+            UNCHECKED, level, f"not checked: {reason}", mend or advice, Location(file, line, 1)
         )
         found.append(about._replace(kind=kind, name=name))
-    if report.refusal and not refused:
+    if report.refusal and refused.isdisjoint(report.only_listed()):
         found.append(
-            Diagnostic(UNCHECKED, "error", report.refusal, "correct the paths", Location(".", 1, 1))
+            Diagnostic(
+                UNCHECKED,
+                "error",
+                report.refusal,
+                advice if refused else "correct the paths",
+                Location(".", 1, 1),
+            )
         )
     return found
 

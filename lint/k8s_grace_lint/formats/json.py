@@ -5,19 +5,21 @@ from typing import TextIO
 
 from k8s_grace_engine.hooks.hook import Hook
 
-from ..model.report import IDENTITY, Diagnostic, Report, WorkloadSummary
+from ..model.objects import Unchecked
+from ..model.report import ENTRY, Diagnostic, Report, WorkloadSummary
 
 VERSION = 1
 
 
 def write(report: Report, stream: TextIO) -> None:
     """One finding or workload a line, so that it can be written as it is made, and searched."""
+    refused = set(report.refused)
     lists = {
         "findings": map(_finding, report.diagnostics),
         "workloads": map(_workload, report.workloads),
         "unreadable": (problem._asdict() for problem in report.problems),
-        "unchecked": (_with_nulls(item._asdict()) for item in report.unchecked),
-        "stale_baseline": (_with_nulls(dict(zip(IDENTITY, x, strict=True))) for x in report.stale),
+        "unchecked": (_unchecked(item, item in refused) for item in report.unchecked),
+        "stale_baseline": (_with_nulls(dict(zip(ENTRY, x, strict=True))) for x in report.stale),
     }
     stream.write(f'{{"version": {VERSION},\n')
     for name, items in lists.items():
@@ -35,12 +37,19 @@ def write(report: Report, stream: TextIO) -> None:
         "notes": report.count("note"),
         "unchecked": len(report.unchecked),
         "passed_over": dict(sorted(report.passed_over.items())),
+        "fixtures": report.fixtures,
+        "fails_because": report.refusal or None,
     }
     stream.write(f' "summary": {json.dumps(summary)}}}\n')
 
 
 def _with_nulls(fields: dict[str, object]) -> dict[str, object]:
     return {name: value or None for name, value in fields.items()}
+
+
+def _unchecked(item: Unchecked, refused: bool) -> dict[str, object]:
+    told = {key: getattr(item, key) for key in ("file", "line", "kind", "name", "reason", "help")}
+    return _with_nulls(told) | {"fails": refused}
 
 
 def _finding(item: Diagnostic) -> dict[str, object]:

@@ -1,7 +1,8 @@
 """Findings as a compiler would print them."""
 
 import re
-from collections.abc import Mapping
+from collections import Counter
+from collections.abc import Iterator, Mapping
 from typing import TextIO
 
 from k8s_grace_engine.base.wording import counted, printable
@@ -9,37 +10,74 @@ from k8s_grace_engine.rules.findings import SEVERITIES
 
 from ..model.report import Diagnostic, Report, title
 from ..model.source import Location
+from ..policy import Policy
 from ..terminal import Paint
 
 _USUAL_KINDS = r"^(Secret|ServiceAccount|CustomResourceDefinition)$|Role|Policy$|^PersistentVolume"
 
 
-def write(report: Report, stream: TextIO) -> None:
-    paint = Paint(stream)
-    stream.writelines([_diagnostic(item, paint) for item in report.diagnostics])
-    write_without_findings(report, stream)
-
-
-def write_without_findings(report: Report, stream: TextIO) -> None:
-    paint = Paint(stream)
+def write_for_people(report: Report, stream: TextIO, paint: Paint, policy: Policy) -> None:
+    concise = policy.format == "concise"
+    if policy.statistics:
+        stream.writelines(_statistics(report, paint))
+    elif policy.fix != "diff" or policy.output:  # a diff would be buried in them
+        shown = _one_line if concise else _diagnostic
+        stream.writelines([shown(item, paint) for item in report.diagnostics])
     for file, line, message in report.problems:
-        where = paint("bold", f"{printable(file)}:{line}:")
-        stream.write(f"{where} {paint('error', 'unreadable')}: {printable(message)}\n\n")
-    for file, line, kind, name, reason in (unchecked := report.only_listed()):
-        where, what = paint("bold", f"{printable(file)}:{line}:"), f"{kind} {name}".strip()
-        told = printable(f"{what}: {reason}" if what else reason)
-        stream.write(f"{where} {paint('warning', 'not checked')}: {told}\n")
-    for file, kind, namespace, name, container, rule in report.stale:
-        about = printable(f"{rule} {title(kind, namespace, name)} {container}".rstrip())
+        where, gap = paint("bold", f"{printable(file)}:{line}:"), "\n" * (not concise)
+        stream.write(f"{where} {paint('error', 'unreadable')}: {printable(message)}\n{gap}")
+    brief = policy.quiet or policy.statistics
+    remarks = [
+        *_unchecked(report, paint, brief, concise),
+        *(() if brief else _stale(report, paint)),
+    ]
+    stream.writelines(remarks)
+    if report.refusal or not policy.quiet:
+        stream.write("\n" * (bool(remarks) and not concise) + printable(summary(report)) + "\n")
+
+
+def _unchecked(report: Report, paint: Paint, only_refused: bool, concise: bool) -> Iterator[str]:
+    """A mend is given once, however many need it."""
+    refused, advised = set(report.refused), {""}
+    for item in report.only_listed():
+        if item in refused or not only_refused:
+            where, what = f"{printable(item.file)}:{item.line}:", f"{item.kind} {item.name}".strip()
+            label = paint("error" if item in refused else "warning", "not checked")
+            told = printable(f"{what}: {item.reason}" if what else item.reason)
+            yield f"{paint('bold', where)} {label}: {told}\n"
+            if item.help not in advised and not concise:
+                advised.add(item.help)
+                yield f"  {paint('bold', 'help:')} {printable(item.help)}\n"
+
+
+def _stale(report: Report, paint: Paint) -> Iterator[str]:
+    for file, kind, namespace, name, container, rule, path, release in report.stale:
+        about = f"{rule} {title(kind, namespace, name)} {container}".rstrip()
+        scope = f" ({' '.join(filter(None, (path, release)))})" if path.strip("*") else ""
         where = paint("bold", f"{printable(file)}:")
-        stream.write(f"{where} {paint('note', 'in the baseline, but gone')}: {about}\n")
-    stream.write("\n" * bool(unchecked or report.stale) + printable(summary(report)) + "\n")
+        yield f"{where} {paint('note', 'in the baseline, but gone')}: {printable(about + scope)}\n"
+
+
+def _statistics(report: Report, paint: Paint) -> Iterator[str]:
+    counts = Counter((item.rule, item.severity) for item in report.diagnostics)
+    fixable = Counter((item.rule, item.severity) for item in report.diagnostics if item.fixable)
+    for (rule, level), count in sorted(counts.items(), key=lambda pair: (-pair[1], pair[0])):
+        more = f" ({fixable[rule, level]} fixable)" if fixable[rule, level] else ""
+        yield f"{count:>5}  {paint(level, f'{level:<7}')}  {rule}{more}\n"
+
+
+def _heading(item: Diagnostic, paint: Paint) -> str:
+    where = paint("bold", f"{printable(item.at.file)}:{item.at.line}:{item.at.column}:")
+    label = paint(item.severity, f"{item.severity}[{item.rule}]")
+    return f"{where} {label} {printable(item.subject)}".rstrip()
+
+
+def _one_line(item: Diagnostic, paint: Paint) -> str:
+    return f"{_heading(item, paint)}{':' * bool(item.subject)} {printable(item.message)}\n"
 
 
 def _diagnostic(item: Diagnostic, paint: Paint) -> str:
     at = item.at
-    where = paint("bold", f"{printable(at.file)}:{at.line}:{at.column}:")
-    heading = f"{where} {paint(item.severity, f'{item.severity}[{item.rule}]')}"
     width = max(len(str(max(at.line, item.related.line if item.related else 0))), 4) + 1
     excerpts = _excerpt(at, width, item.severity, paint)
     if item.related:
@@ -50,7 +88,7 @@ def _diagnostic(item: Diagnostic, paint: Paint) -> str:
         excerpts += f"  rests on: {printable(', '.join(map(str, item.rests_on)))}\n"
     advice = printable(item.help) + (" (--fix does this)" if item.fixable else "")
     return (
-        f"{f'{heading} {printable(item.subject)}'.rstrip()}\n  {printable(item.message)}\n"
+        f"{_heading(item, paint)}\n  {printable(item.message)}\n"
         f"{excerpts}  {paint('bold', 'help:')} {advice}\n\n"
     )
 
@@ -73,7 +111,8 @@ def summary(report: Report) -> str:
     elif not report.workloads:
         parts = [f"No workload was checked in {read}"]
     else:
-        parts = [f"{'Passed' if report.unchecked else 'No findings in'} {workloads}"]
+        verb = "Checked" if report.refusal else "Passed" if report.unchecked else "No findings in"
+        parts = [f"{verb} {workloads}"]
     if report.unchecked:
         parts.append(f"{len(report.unchecked)} not checked")
     if partial := sum(workload.partial for workload in report.workloads):
@@ -90,9 +129,11 @@ def summary(report: Report) -> str:
         )
     if report.skipped:
         parts.append(f"{counted(report.skipped, 'file')} skipped as not Kubernetes")
+    if report.fixtures:
+        parts.append(f"{counted(report.fixtures, 'test fixture')} left alone")
     if report.passed_over:
         parts.append(_passed_over(report.passed_over))
-    return "; ".join(parts) + "." + f" --strict fails: {report.refusal}." * bool(report.refusal)
+    return "; ".join(parts) + "." + f" The run fails: {report.refusal}." * bool(report.refusal)
 
 
 def _passed_over(counts: Mapping[str, int]) -> str:

@@ -29,8 +29,7 @@ class _Life(NamedTuple):
     sigkill: float
 
 
-def write_timelines(results: list[Result], stream: TextIO) -> None:
-    paint = Paint(stream)
+def write_timelines(results: list[Result], stream: TextIO, paint: Paint) -> None:
     shown = [(result.file, result.subject) for result in results if result.reported]
     for file, subject in shown:
         workload = subject.workload

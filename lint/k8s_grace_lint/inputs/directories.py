@@ -91,3 +91,11 @@ def _ignored(path: str, ignores: list[_Ignores]) -> bool:
             if ignored is not None:
                 return ignored
     return False
+
+
+def is_inside(path: str, root: str) -> bool:
+    """Whether it is in the repository of `root`; with none, in `root` or the working directory."""
+    repository = repository_of(root)
+    tops = map(os.path.realpath, [repository] if repository else [root, "."])
+    inside = tuple(top + os.sep for top in tops)
+    return (os.path.realpath(path) + os.sep).startswith(inside)

@@ -6,11 +6,13 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from ..files import decoded, read_bytes
+from ..files import text_of
 from ..model.objects import Problem
 from ..policy import Policy, Render
-from .directories import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, walk
+from .directories import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, repository_of, walk
+from .fixtures import fixtures_around, holds_fixtures
 
+UNRESTRICTED = "--load-restrictor=LoadRestrictionsNone"
 _VALUES = r"(?i).*values.*\.(ya?ml|json)"
 
 
@@ -25,12 +27,15 @@ class Inputs(NamedTuple):
     templates: list[str]  # by their names
     problems: list[Problem]
     stdin: bytes | None
+    fixtures: dict[str, int]  # the real directories that were left alone, and their files
+    renderable: list[str]  # the directories whose walk found a chart or a kustomization
 
 
 def find_inputs(policy: Policy, stdin: bytes | None = None) -> Inputs:
     found = _Discovery(policy)
     for path in policy.paths:
         found.add(path, named=not policy.as_found)
+    named = set(map(os.path.realpath, policy.paths if found.fixtures else ()))
     return Inputs(
         found.files,
         list(found.charts),
@@ -42,6 +47,8 @@ def find_inputs(policy: Policy, stdin: bytes | None = None) -> Inputs:
         found.templates,
         found.problems,
         stdin,
+        {directory: n for directory, n in found.fixtures.items() if directory not in named},
+        found.renderable,
     )
 
 
@@ -56,7 +63,10 @@ class _Discovery:
         self.helmfiles: list[str] = []
         self.templates: list[str] = []
         self.problems: list[Problem] = []
+        self.fixtures: dict[str, int] = {}
+        self.renderable: list[str] = []
         self._excluded, self._fixing = policy.excluded, bool(policy.fix)
+        self._fixtures_around = cache(fixtures_around)
         # By the real path of a chart or a values file, what the configuration renders for it.
         self._configured: dict[str, list[Render]] = {}
         for render in policy.renders:
@@ -66,15 +76,35 @@ class _Discovery:
         self._real_directory = cache(os.path.realpath)
         self._chart_of = cache(_chart_of)
         self._under_kustomization = cache(_under_kustomization)
-        self._unrestricted = "--load-restrictor=LoadRestrictionsNone" in policy.kustomize_flags
+        # Under Flux, too, a kustomization may use a file that does not lie below it.
+        self._unrestricted = (
+            UNRESTRICTED in policy.kustomize_flags or policy.with_repository or self._fixing
+        )
 
     def add(self, path: str, named: bool) -> None:
         path = os.path.normpath(path)
         if os.path.isdir(path):
+            wants_fixtures = path != "." and holds_fixtures(path)
+            before = self.chart_files, len(self.kustomizations)
             for file in walk(path, self._unlistable):
-                self._add_file(file, named=False, alone=False)
-        else:
+                if wants_fixtures or not self._leaves(file, path):
+                    self._add_file(file, named=False, alone=False)
+            if before != (self.chart_files, len(self.kustomizations)):
+                self.renderable.append(path)
+        elif named or not os.path.exists(path) or not self._leaves(path, repository_of(".") or "."):
             self._add_file(path, named, alone=True)
+
+    def _leaves(self, path: str, top: str) -> bool:
+        """Whether it is test data. helm itself knows which of a chart's templates are tests."""
+        directory = os.path.dirname(path)
+        fixtures = self._fixtures_around(directory, top)
+        if not fixtures or self._chart_of(os.path.dirname(fixtures))[1] in ("templates", "charts"):
+            return False
+        if os.path.realpath(path) in self._configured:
+            return False
+        real = self._real_directory(fixtures)
+        self.fixtures[real] = self.fixtures.get(real, 0) + 1
+        return True
 
     def _unlistable(self, error: OSError) -> None:
         self.problems.append(Problem(error.filename, 1, error.strerror or "cannot be listed"))
@@ -113,7 +143,7 @@ class _Discovery:
         chart, inner = self._chart_of(directory)
         if not chart or not os.path.exists(path):
             return []
-        own = r"Chart\..*|values\.yaml|values\.schema\.json"
+        own = r"Chart\..*|requirements\.yaml|values\.yaml|values\.schema\.json|\.argocd-source.*"
         name = os.path.basename(path)
         if inner not in ("templates", "charts") and (inner or not re.fullmatch(own, name)):
             if not _holds_values(path, chart, inner):
@@ -142,11 +172,7 @@ def _holds_values(path: str, chart: str, inner: str) -> bool:
 
 
 def _top_keys(path: str) -> set[str]:
-    try:
-        with open(path, "rb") as file:
-            return set(re.findall(r"(?m)^([\w-]+):", decoded(read_bytes(file))))
-    except OSError:
-        return set()
+    return set(re.findall(r"(?m)^([\w-]+):", text_of(path)))
 
 
 def _chart_of(directory: str) -> tuple[str | None, str]:

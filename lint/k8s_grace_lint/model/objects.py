@@ -4,12 +4,12 @@ import marshal
 import os
 from collections.abc import Callable, Collection, Mapping, Sequence
 from functools import lru_cache
-from typing import NamedTuple
+from typing import Literal, NamedTuple
 
 from k8s_grace_engine.base.fields import Object, Path, dig_text
 from k8s_grace_engine.inventory import Inventory, Neighbour, Reference
 from k8s_grace_engine.model.workload import GRACE, Workload
-from k8s_grace_engine.rules.findings import Finding
+from k8s_grace_engine.rules.findings import Finding, Severity
 
 from .outline import indexes_along
 from .source import Source
@@ -67,6 +67,10 @@ class Unchecked(NamedTuple):
     kind: str  # "" if it does not show
     name: str
     reason: str
+    help: str = ""
+    # With this, it is also an unrendered-template finding, which a baseline can accept.
+    severity: Severity | Literal[""] = ""
+    fails: bool = False  # even without --strict
 
 
 class Deployer(NamedTuple):
@@ -89,6 +93,7 @@ class Elsewhere(NamedTuple):
 
     deployers: Sequence[Deployer] = ()
     helmfiles: Sequence[str] = ()
+    charts: Sequence[tuple[str, tuple[str, ...]]] = ()  # each with its values files
 
 
 class Manifest(NamedTuple):
@@ -102,7 +107,6 @@ class Manifest(NamedTuple):
     deployers: Sequence[Deployer] = ()
     passed_over: Sequence[str] = ()  # the kind of each object that holds no Pod spec
     templates: Sequence[Unchecked] = ()  # its documents that are not yet YAML
-    template_at: int = 0  # where the first of them shows it
 
 
 class Site(NamedTuple):
@@ -112,6 +116,13 @@ class Site(NamedTuple):
     indexes: list[int]  # of the object, then of the steps towards the field
     entry: Entry | None = None  # None: the file is a template
     path: Path = ()  # in that entry
+
+
+class Scope(NamedTuple):
+    """One of the ways in which a written object is deployed. Empty: as it is written."""
+
+    path: str = ""  # the overlay's directory, or else the file of the release or of the values
+    release: str = ""
 
 
 class LocatedWorkload(NamedTuple):
@@ -127,6 +138,7 @@ class LocatedWorkload(NamedTuple):
     release: Reference | None = None  # whose values it was rendered with
     place: tuple[str, int, int] | None = None  # its template, where in it, and which one made there
     values_key: Callable[[Path], str] | None = None  # the value that fills a field, if any
+    scope: Scope = Scope()
 
     @property
     def workload(self) -> Workload:
@@ -160,6 +172,7 @@ class FileFinding(NamedTuple):
     source: Source
     at: int
     finding: Finding
+    about: tuple[str, str] | None = None  # a release's kind and name
 
 
 class ObjectSet(NamedTuple):
@@ -168,7 +181,6 @@ class ObjectSet(NamedTuple):
     workloads: Sequence[LocatedWorkload] = ()
     neighbours: Sequence[Neighbour] = ()
     problems: Sequence[Problem] = ()
-    unrendered: Sequence[FileFinding] = ()
     unchecked: Sequence[Unchecked] = ()
     passed_over: Sequence[str] = ()
     deployers: Sequence[Deployer] = ()
@@ -177,3 +189,19 @@ class ObjectSet(NamedTuple):
     only: Collection[str] | None = None
     files: int = 0  # that count as looked at for its sake
     skipped: int = 0  # of those, the ones that are not Kubernetes
+    fixtures: int = 0  # the files that were left alone as test data
+
+
+class Build(NamedTuple):
+    """What kustomize made of one overlay."""
+
+    output: Manifest
+    outer: str  # the directory from which the paths of its origins count
+    objects: ObjectSet | None = None  # None: the output is still to be traced to its files
+
+
+class Renders(NamedTuple):
+    """What helm and kustomize have given in this run, so that neither runs twice for one thing."""
+
+    overlays: dict[str, Build | ObjectSet]  # by real directory; a set says why it was not built
+    charts: dict[str, object]  # by all that helm was given

@@ -4,15 +4,18 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+from k8s_grace_engine.base.fields import Path
 from k8s_grace_engine.hooks.hook import Hook
 from k8s_grace_engine.inventory import Reference
 from k8s_grace_engine.rules.findings import SEVERITIES, Finding, Severity
 
-from .objects import LocatedWorkload, Problem, Unchecked
+from .objects import LocatedWorkload, Problem, Scope, Unchecked
 from .source import Location
 
+_MOST_NAMED = 10  # releases, or overlays, for one finding
 IDENTITY = ("file", "kind", "namespace", "name", "container", "rule")
-Identity = tuple[str, ...]  # those fields
+ENTRY = (*IDENTITY, "deployed_from", "release")  # of a baseline: an identity, and then a scope
+Identity = tuple[str, ...]  # the fields of either
 
 
 class Evidence(NamedTuple):
@@ -44,6 +47,11 @@ class Diagnostic(NamedTuple):
     written: tuple[str, str] | None = None  # its namespace and name before any overlay
     rests_on: tuple[Evidence, ...] = ()
     released: bool = False  # a release gave it its name, which the chart alone does not
+    scope: Scope = Scope()
+    overlay: str = ""  # the file of the kustomization that built it
+    removed: bool = False  # the field is written, and its overlay takes it away
+    # If it stands for several overlays or releases, the finding in each.
+    builds: tuple["Diagnostic", ...] = ()
 
     @property
     def subject(self) -> str:
@@ -97,7 +105,26 @@ def diagnostic_of(located: LocatedWorkload, finding: Finding) -> Diagnostic:
         written,
         tuple([_evidence(reference, site.source.name) for reference in references]),
         located.release is not None,
+        located.scope,
+        located.built_by,
+        bool(located.built_by and site.entry and _is_removed(located, finding.mend_at)),
     )
+
+
+def _is_removed(located: LocatedWorkload, path: Path) -> bool:
+    is_built = len(located.entry.indexes(path)) > len(path)
+    return not is_built and len(located.site(path).indexes) > len(path)
+
+
+def in_builds(builds: Sequence[Diagnostic], name_overlays: bool) -> Diagnostic:
+    """The worst stands for all, and names their releases."""
+    worst = min(builds, key=lambda item: SEVERITIES.index(item.severity))
+    causes = list(dict.fromkeys(item.rests_on[0] for item in builds if item.released))[:_MOST_NAMED]
+    if name_overlays:
+        files = list(dict.fromkeys(item.overlay for item in builds if item.overlay))[:_MOST_NAMED]
+        causes += [Evidence("Kustomization", os.path.dirname(x) or ".", x, 1) for x in files]
+    rests_on = tuple(dict.fromkeys([*causes, *worst.rests_on]))
+    return worst._replace(rests_on=rests_on, builds=tuple(builds))
 
 
 def _evidence(reference: Reference, beside: str) -> Evidence:
@@ -114,6 +141,7 @@ class WorkloadSummary(NamedTuple):
     grace: int | None
     hooks: list[tuple[str, Hook | None]]  # by container
     partial: bool  # and not listed as unchecked for that
+    scope: Scope
 
 
 class Report(NamedTuple):
@@ -124,9 +152,12 @@ class Report(NamedTuple):
     skipped: int = 0  # of those, the ones that are not Kubernetes
     unchecked: Sequence[Unchecked] = ()
     passed_over: Mapping[str, int] = {}  # by kind, the objects that hold no Pod spec
+    fixtures: int = 0  # the files that were left alone as test data
     baselined: int = 0
-    stale: Sequence[Identity] = ()  # the baseline's entries that no finding matches
-    refusal: str = ""  # why --strict fails it
+    stale: Sequence[
+        Identity
+    ] = ()  # the baseline's entries that no finding matches, with their scopes
+    refusal: str = ""  # why it fails, whatever its findings
     refused: Sequence[Unchecked] = ()  # what it fails for
 
     def count(self, severity: Severity) -> int:
@@ -134,14 +165,17 @@ class Report(NamedTuple):
 
     def only_listed(self) -> list[Unchecked]:
         """What was not checked, less what a finding says so of."""
-        told = {item.at.file for item in self.diagnostics if item.rule == "unrendered-template"}
-        return [item for item in self.unchecked if item.file not in told]
+        told = {item.at[:2] for item in self.diagnostics if item.rule == "unrendered-template"}
+        return [item for item in self.unchecked if not (item.severity and item[:2] in told)]
 
     def exit_status(self, fail_on: str) -> int:
         if self.problems:
             return 2
-        failing = [level for rank, level in enumerate(SEVERITIES) if fail_on in SEVERITIES[rank:]]
-        return int(bool(self.refusal) or any(x.severity in failing for x in self.diagnostics))
+        return int(bool(self.refusal) or any(fails(x.severity, fail_on) for x in self.diagnostics))
+
+
+def fails(severity: Severity | None, fail_on: str) -> bool:
+    return fail_on in SEVERITIES[SEVERITIES.index(severity or "note") :]
 
 
 def title(kind: str, namespace: str | None, name: str | None) -> str:

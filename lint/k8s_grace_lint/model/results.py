@@ -22,10 +22,10 @@ class Result(NamedTuple):
 
 class Checked(NamedTuple):
     results: list[Result]
-    unrendered: list[FileFinding]
     problems: list[Problem]
     unchecked: list[Unchecked]
     passed_over: list[str]
     files: int
     skipped: int
-    bad_comments: Collection[FileFinding] = ()
+    fixtures: int
+    about_files: Collection[FileFinding] = ()  # what did not render, and comments with no effect

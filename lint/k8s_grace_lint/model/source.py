@@ -47,6 +47,9 @@ class Source:
         self._index = index
         return self._line
 
+    def start_of(self, line: int) -> int:
+        return len(self.text) - len(self.text.split("\n", line - 1)[-1])
+
     def locate(self, index: int, label: str = "") -> Location:
         line = self.line_of(index)
         column = index - self._line_start

@@ -55,10 +55,10 @@ def read_text(source: Source, named: bool = True) -> Manifest:
     if not named and "apiVersion" not in text and not _is_manifest(text):
         return Manifest(source, False)
     found, errors, strays = _objects_in(source)
-    if stumbled := [error.index for error in errors if is_template(text, error)]:
+    if any(is_template(text, error) for error in errors):
         if not (found.is_kubernetes or _is_manifest(text)):
             return Manifest(source, False)
-        return _less_templates(found, [error.index for error in errors], stumbled)
+        return _less_templates(found, [error.index for error in errors], named)
     if not found.is_kubernetes and not (errors and (named or _is_manifest(text))):
         return Manifest(source, False)
     if not (errors or strays):
@@ -97,7 +97,7 @@ def _objects_in(source: Source) -> tuple[Manifest, list[Unreadable], list[Unread
     return manifest, errors, strays
 
 
-def _less_templates(found: Manifest, unread: list[int], stumbled: list[int]) -> Manifest:
+def _less_templates(found: Manifest, unread: list[int], named: bool) -> Manifest:
     """A document that parses may still lack whatever a directive on a line of its own would add."""
     templates = list(templates_in(found.source, unread))
     starts = [start for start, _, _ in templates]
@@ -106,13 +106,11 @@ def _less_templates(found: Manifest, unread: list[int], stumbled: list[int]) -> 
         before = bisect(starts, entry.start)
         return not before or entry.start >= templates[before - 1][1]
 
-    listed = [(start, end, what) for start, end, what in templates if what]
-    start, end, _ = listed[0] if listed else (0, 0, None)
+    listed = [what for _, _, what in templates if what]
     return found._replace(
         is_kubernetes=True,
         entries=list(filter(is_whole, found.entries)),
-        templates=[what for _, _, what in listed],
-        template_at=next((index for index in stumbled if start <= index <= end), start),
+        templates=[what._replace(severity="warning") for what in listed] if named else listed,
     )
 
 

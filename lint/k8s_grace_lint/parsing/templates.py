@@ -11,7 +11,6 @@ from ..model.objects import DEPLOYERS, SERVING_KIND, Unchecked
 from ..model.source import Source
 from .errors import Unreadable
 
-NOT_YET_YAML = "it is a template, and not yet YAML"
 _HOLDERS = {kind for _, kind in (*KINDS, *DEPLOYERS)} - {"Service"} | {"List", "Template"}
 # A directive on a line of its own that may print something.
 _INSERTS = (
@@ -94,5 +93,6 @@ def _described(source: Source, start: int, end: int) -> Unchecked | None:
         source.line_of(start + (kinds[0].start() if kinds else 0)),
         kinds[0][1] if kinds else "",
         written_name(source.text, start, end)[:100],
-        NOT_YET_YAML,
+        "it is a template, and not yet YAML",
+        "render it, and pipe the result to k8s-grace-lint -",
     )

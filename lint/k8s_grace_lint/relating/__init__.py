@@ -10,20 +10,16 @@ from typing import NamedTuple
 
 from k8s_grace_engine.checking import examine
 from k8s_grace_engine.inventory import Inventory, Neighbour
-from k8s_grace_engine.rules.unrendered_template import not_rendered
 
 from ..inputs import Inputs
 from ..inputs.directories import repository_of
-from ..model.objects import Deployer, Elsewhere, FileFinding, LocatedWorkload, Manifest, ObjectSet
+from ..model.objects import Deployer, Elsewhere, LocatedWorkload, Manifest, ObjectSet, Renders
 from ..model.results import Result
 from ..model.source import STDIN
-from ..parsing.templates import NOT_YET_YAML
 from ..policy import Policy
 from ..rendering import Rendered
 from .owners import Ownership, ownership_of, repeats
 from .routes import shared_routes
-
-_TEMPLATE = not_rendered(NOT_YET_YAML, "render it, and pipe the result to k8s-grace-lint -")
 
 
 class Summary(NamedTuple):
@@ -53,7 +49,9 @@ def summarise(manifests: Iterable[Manifest]) -> Summary:
     return summary
 
 
-def context_of(summaries: list[Summary], rendered: Rendered, policy: Policy) -> Context:
+def context_of(
+    summaries: list[Summary], rendered: Rendered, policy: Policy, renders: Renders
+) -> Context:
     names = [file.name for file in rendered.plain]
     by_file = {name: found for part in summaries for name, found in part.neighbours.items()}
     # In the order of the files, so that nothing depends on how they were shared out.
@@ -69,21 +67,27 @@ def context_of(summaries: list[Summary], rendered: Rendered, policy: Policy) -> 
         owned = any(workload.owner for workload in workloads)
         others = summarise(other_manifests(policy, named, rendered.unbuilt, owners=owned))
         neighbours += [neighbour for found in others.neighbours.values() for neighbour in found]
-        neighbours += other_routes(policy)
+        neighbours += other_routes(policy, renders)
         workloads += others.workloads
     return Context(neighbours, repeats(workloads), rendered.unsure)
 
 
-def releases_elsewhere(summaries: list[Summary], inputs: Inputs, policy: Policy) -> Elsewhere:
+def releases_elsewhere(
+    summaries: list[Summary], inputs: Inputs, policy: Policy, renders: Renders
+) -> Elsewhere:
     if policy.with_repository and (inputs.charts or any(part.other_files for part in summaries)):
         from .repository import other_releases
 
-        return other_releases(policy, inputs)
+        return other_releases(policy, inputs, renders)
     return Elsewhere()
 
 
 def in_whole_repository(
-    results: list[Result], context: Context, named: Collection[str], policy: Policy
+    results: list[Result],
+    context: Context,
+    named: Collection[str],
+    policy: Policy,
+    renders: Renders,
 ) -> Iterator[Result]:
     """Each workload that may be fixed once more, as a run on the whole would see it.
 
@@ -99,7 +103,10 @@ def in_whole_repository(
     from .repository import other_manifests, other_routes
 
     manifests = other_manifests(policy, named, (), False)
-    others = [*(x for manifest in manifests for x in manifest.neighbours), *other_routes(policy)]
+    others = [
+        *(x for manifest in manifests for x in manifest.neighbours),
+        *other_routes(policy, renders),
+    ]
     shared = Inventory([*context.neighbours, *others])
     for result in due if others else ():
         located = result.located
@@ -119,11 +126,6 @@ def relate(manifests: list[Manifest], context: Context) -> ObjectSet:
         ],
         neighbours=context.neighbours,
         problems=[problem for manifest in manifests for problem in manifest.problems],
-        unrendered=[
-            FileFinding(manifest.source, manifest.template_at, _TEMPLATE)
-            for manifest in manifests
-            if manifest.templates
-        ],
         unchecked=[item for manifest in manifests for item in manifest.templates],
         passed_over=[kind for manifest in manifests for kind in manifest.passed_over],
         files=len(manifests),

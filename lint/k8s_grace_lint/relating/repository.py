@@ -9,10 +9,10 @@ from collections.abc import Collection, Iterator
 
 from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour, is_route
 
-from ..files import MAX_FILE_BYTES, decoded, read_bytes
+from ..files import text_of
 from ..inputs import Inputs, find_inputs
 from ..inputs.directories import repository_of
-from ..model.objects import SERVING_KIND, Elsewhere, Manifest
+from ..model.objects import SERVING_KIND, Elsewhere, Manifest, Renders
 from ..model.source import Source
 from ..parsing import parse_files
 from ..parsing.manifests import read_text
@@ -39,12 +39,12 @@ def other_manifests(
         skipped |= built.difference(unbuilt)
 
     for name in found.files:
-        text = "" if os.path.realpath(name) in skipped else _text_of(name)
+        text = "" if os.path.realpath(name) in skipped else text_of(name)
         if owners or any(kind in text for kind in NEIGHBOUR_KINDS):
             yield read_text(Source(name, text), named=False)
 
 
-def other_routes(policy: Policy) -> Iterator[Neighbour]:
+def other_routes(policy: Policy, renders: Renders) -> Iterator[Neighbour]:
     """Those of the kustomizations that build no workload. No other is built for this."""
     if not (directories := _everything(policy).kustomizations):
         return
@@ -52,40 +52,29 @@ def other_routes(policy: Policy) -> Iterator[Neighbour]:
 
     known, paths = Kustomizations(), []
     for root in known.roots(directories):
-        text = "\n".join(map(_text_of, known.files(root)))
+        text = "\n".join(map(text_of, known.files(root)))
         kinds = re.findall(r"\bkind\W+(\w+)", text)
         if any(map(is_route, kinds)) and not re.search(SERVING_KIND, text):
             paths.append(os.path.relpath(known.tree(root)[0].file))
     narrowed = policy._replace(paths=paths, as_found=True, fix=None)
-    yield from shared_routes(render_overlays(find_inputs(narrowed), narrowed).sets)
+    yield from shared_routes(render_overlays(find_inputs(narrowed), narrowed, renders).sets)
 
 
-def other_releases(policy: Policy, inputs: Inputs) -> Elsewhere:
+def other_releases(policy: Policy, inputs: Inputs, renders: Renders) -> Elsewhere:
     """What may deploy a chart that was given, or use a values file that was."""
-    found, given = (
-        _everything(policy),
-        set(map(os.path.realpath, [*inputs.files, *inputs.helmfiles])),
-    )
-    names = [name for name in found.files if re.search("HelmRelease|argoproj.io", _text_of(name))]
+    found = _everything(policy)
+    given = set(map(os.path.realpath, [*inputs.files, *inputs.helmfiles]))
+    names = [name for name in found.files if re.search("HelmRelease|argoproj.io", text_of(name))]
     # As if they had been named, so that the overlays which use them are built.
     narrowed = policy._replace(paths=names, as_found=True, fix=None)
-    rendered = render_overlays(find_inputs(narrowed), narrowed)
+    rendered = render_overlays(find_inputs(narrowed), narrowed, renders)
     deployers = [x for objects in rendered.sets for x in objects.deployers]
     deployers += [x for manifest in parse_files(rendered.plain) for x in manifest.deployers]
     deployers = [x for x in deployers if os.path.realpath(x.file) not in given]
-    return Elsewhere(deployers, [x for x in found.helmfiles if os.path.realpath(x) not in given])
+    helmfiles = [x for x in found.helmfiles if os.path.realpath(x) not in given]
+    return Elsewhere(deployers, helmfiles, found.charts)
 
 
 def _everything(policy: Policy) -> Inputs:
     root = os.path.relpath(repository_of(".") or ".")
     return find_inputs(policy._replace(paths=[root], as_found=True, fix=None))
-
-
-def _text_of(name: str) -> str:
-    """Empty if it cannot be read, which is for a run that names it to report."""
-    try:
-        with open(name, "rb") as file:
-            data = read_bytes(file)
-    except OSError:
-        return ""
-    return decoded(data) if len(data) <= MAX_FILE_BYTES else ""

@@ -10,21 +10,21 @@ from k8s_grace_engine.inventory import Named, Neighbour
 from k8s_grace_engine.inventory.by_directory import nearest
 from k8s_grace_engine.reading.known_kinds import group_of
 
-from ..model.objects import Deployer, Unchecked
+from ..model.objects import Deployer
 from ..parsing.manifests import documents_in, read_file
 from ..parsing.values import Document
 from . import argo, flux
 from .helmfile import helmfile
-from .release import Inline, NotLocal, Release
+from .release import Deployed, Directory, Inline, NotLocal, Release
 
-__all__ = ["Inline", "Release", "releases_in"]
+__all__ = ["Deployed", "Directory", "Inline", "Release", "releases_in"]
 
 _ConfigMaps = dict[tuple[str, str], list[Named]]  # by namespace and name
 
 
 def releases_in(
     deployers: Iterable[Deployer], helmfiles: Iterable[str], neighbours: Sequence[Neighbour]
-) -> Iterator[Release | Unchecked]:
+) -> Iterator[Deployed]:
     """`neighbours` are those of the plain files."""
     config_maps: _ConfigMaps = defaultdict(list)
     for item in neighbours:
@@ -35,17 +35,17 @@ def releases_in(
             for x in _deployed_by(deployer, config_maps):
                 yield x._replace(built_by=deployer.built_by) if isinstance(x, Release) else x
         except NotLocal as why:
-            yield deployer.unchecked(str(why))
+            yield why.about(deployer.unchecked(""))
     for path in helmfiles:
         yield from helmfile(path)
 
 
-def _deployed_by(deployer: Deployer, config_maps: _ConfigMaps) -> Iterable[Release | Unchecked]:
+def _deployed_by(deployer: Deployer, config_maps: _ConfigMaps) -> Iterable[Deployed]:
     match group_of(deployer.value), deployer.value["kind"]:
         case "helm.toolkit.fluxcd.io", _:
             return [flux.helm_release(deployer, partial(_data_of, deployer, config_maps))]
         case "kustomize.toolkit.fluxcd.io", _:
-            return flux.kustomization(deployer)
+            return [flux.kustomization(deployer)]
         case "argoproj.io", "Application":
             return argo.application(deployer, deployer.value)
         case "argoproj.io", _:

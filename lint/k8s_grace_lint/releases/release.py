@@ -3,19 +3,35 @@
 import json
 import os
 import re
-from collections.abc import Sequence
+from collections.abc import Collection, Sequence
 from glob import glob
 from typing import NamedTuple
 
 from k8s_grace_engine.inventory import Origin, Reference
 
-from ..inputs.directories import ancestors, repository_of
-from ..model.objects import CHECKED_FIELDS, Unchecked
+from ..files import text_of
+from ..inputs.directories import ancestors, is_inside, repository_of
+from ..model.objects import Scope, Unchecked
 from ..parsing.manifests import read_file
+
+UNKNOWN = "${unknown}"  # to the rules, a placeholder
+_EMPTY: tuple[object, ...] = (None, "", [], {})
 
 
 class NotLocal(Exception):
     """The release cannot be rendered from this repository; the message says why."""
+
+    def about(self, written: Unchecked) -> Unchecked:
+        return written._replace(reason=str(self))
+
+
+class Broken(NotLocal):
+    """Nor can what deploys the release render it."""
+
+    def about(self, written: Unchecked) -> Unchecked:
+        return written._replace(
+            reason=str(self), help="add the file, or correct its name", severity="error"
+        )
 
 
 class Inline(NamedTuple):
@@ -33,22 +49,51 @@ class Release(NamedTuple):
     flags: Sequence[str] = ()
     lacks: str = ""  # what is left out, and may change the outcome
     built_by: str = ""  # the kustomization that gave it its final form
+    own_values: bool = True  # False: the chart's values.yaml does not count
+    variant: str = ""  # tells it from the other releases that are written in the same place
+
+    @property
+    def is_whole(self) -> bool:
+        """Whether helm gets all that it gets in the cluster, with no variable still to fill in."""
+        texts = [x.text if isinstance(x, Inline) else text_of(x) for x in self.values]
+        return not self.lacks and not any("${" in text for text in (*texts, *self.flags))
+
+    @property
+    def scope(self) -> Scope:
+        path = os.path.dirname(self.built_by) or "." if self.built_by else self.written.file
+        return Scope(path, f"{self.written.kind} {self.written.name} {self.variant}".rstrip())
 
     @property
     def reference(self) -> Reference:
-        file, line, kind, name, _ = self.written
+        file, line, kind, name, *_ = self.written
         return Reference(kind, name, Origin(os.path.abspath(file), line))
+
+
+class Directory(NamedTuple):
+    """Manifests or an overlay of this repository, which are checked where they lie."""
+
+    written: Unchecked
+    path: str
+
+
+Deployed = Release | Directory | Unchecked
+
+
+def other_keys(value: object, understood: Collection[str], prefix: str = "") -> list[str]:
+    """The keys that are set and are not understood. Any of them may change what is deployed."""
+    items = value.items() if isinstance(value, dict) else ()
+    return [f"{prefix}{key}" for key, item in items if key not in understood and item not in _EMPTY]
+
+
+def listed(unseen: Sequence[str], keys: Sequence[str]) -> str:
+    """For the words "it is checked without"."""
+    return " and ".join([*unseen, *[f"its {', '.join(keys)}"] * bool(keys)])
 
 
 def inline(values: object) -> list[Inline]:
     if isinstance(values, str):
         return [Inline(values)] if values.strip() else []
     return [Inline(json.dumps(values, ensure_ascii=False))] if values else []
-
-
-def bears_on_findings(patches: object) -> bool:
-    text = json.dumps(patches).replace("\\n", " ")
-    return bool(re.search(CHECKED_FIELDS, text)) or ("HelmRelease" in text and "values" in text)
 
 
 def root_for(file: str, path: str) -> str | None:
@@ -71,10 +116,10 @@ def is_this_repository(url: str, root: str) -> bool | None:
     config = os.path.join(root, ".git", "config")
     text = read_file(config, named=False).source.text if os.path.isfile(config) else ""
     remotes = re.findall(r"(?m)^\s*url = (\S+:\S+)", text)
-    return _name_in(url) in map(_name_in, remotes) if remotes and ":" in url else None
+    return name_in(url) in map(name_in, remotes) if remotes and ":" in url else None
 
 
-def _name_in(url: str) -> str:
+def name_in(url: str) -> str:
     return re.split("[/:]", url.lower().rstrip("/").removesuffix(".git"))[-1]
 
 
@@ -88,16 +133,22 @@ def within(root: str, *steps: str) -> str:
     if "://" in steps[-1] or "\0" in "".join(steps):
         raise NotLocal(f"{steps[-1]} is not in this repository")
     path = os.path.normpath(os.path.join(root, *steps))
-    tops = [repository_of(root)] if repository_of(root) else [root, "."]
-    inside = tuple(os.path.join(os.path.realpath(top), "") for top in tops if top)
-    if not (os.path.realpath(path) + os.sep).startswith(inside):
+    if not is_inside(path, root):
         raise NotLocal(f"{steps[-1]} lies outside this repository")
     return path
 
 
+def is_pattern(name: str) -> bool:
+    return re.search(r"[*?[]", name) is not None
+
+
 def matching(pattern: str, root: str) -> list[str]:
     """Raises NotLocal."""
-    found = sorted(glob(pattern)) if "*" in pattern else [pattern]
+    found = [pattern]
+    if is_pattern(pattern) and not os.path.exists(pattern):
+        matches = glob(pattern.replace("[^", "[!"), recursive=True, include_hidden=True)
+        # A directory's own files come before those of its subdirectories.
+        found = sorted(matches, key=lambda x: (x.split(os.sep)[:-1], x)) or found
     return [within(root, os.path.relpath(path, root)) for path in found]
 
 
@@ -105,7 +156,7 @@ def existing(paths: list[str], may_be_missing: bool) -> list[str]:
     """Raises NotLocal."""
     missing = [path for path in paths if not os.path.isfile(path)]
     if missing and not may_be_missing:
-        raise NotLocal(f"its values file {missing[0]} is not there")
+        raise Broken(f"its values file {missing[0]} is not there")
     return [path for path in paths if path not in missing]
 
 

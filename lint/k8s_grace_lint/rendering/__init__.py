@@ -6,7 +6,7 @@ from typing import NamedTuple
 from k8s_grace_engine.inventory import Neighbour
 
 from ..inputs import Inputs
-from ..model.objects import Deployer, Elsewhere, ObjectSet
+from ..model.objects import Deployer, Elsewhere, ObjectSet, Renders
 from ..model.source import STDIN, File
 from ..parsing.manifests import read_file
 from ..parsing.templates import all_templates_in
@@ -20,16 +20,17 @@ class Rendered(NamedTuple):
     unbuilt: Collection[str]  # the resources of the builds that failed, as real paths
 
 
-def render_overlays(inputs: Inputs, policy: Policy) -> Rendered:
+def render_overlays(inputs: Inputs, policy: Policy, renders: Renders) -> Rendered:
     """Each renderer is loaded only by a run that has work for it."""
     sets: list[ObjectSet] = []
     plain, covered, unsure, unbuilt = inputs.files, 0, set[str](), set[str]()
     if inputs.kustomizations or inputs.near_kustomizations or inputs.under_kustomizations:
         from .overlays import build_overlays
 
-        sets, plain, covered, unsure, unbuilt = build_overlays(inputs, policy)
+        sets, plain, covered, unsure, unbuilt = build_overlays(inputs, policy, renders)
     others = covered + inputs.chart_files + len(inputs.helmfiles)
-    sets.append(ObjectSet(problems=inputs.problems, files=others))
+    fixtures = sum(inputs.fixtures.values())
+    sets.append(ObjectSet(problems=inputs.problems, files=others, fixtures=fixtures))
     sets += map(_template_file, inputs.templates)
 
     files = [File(name, named) for name, named in plain.items()]
@@ -50,10 +51,11 @@ def render_charts(
     neighbours: Sequence[Neighbour],
     elsewhere: Elsewhere,
     policy: Policy,
+    renders: Renders,
 ) -> list[ObjectSet]:
     """It waits for the files and the overlays, since their releases give charts their values."""
     if not (inputs.charts or deployers or inputs.helmfiles or any(elsewhere)):
         return []
     from .charts import render_as_deployed
 
-    return render_as_deployed(inputs, deployers, neighbours, elsewhere, policy)
+    return render_as_deployed(inputs, deployers, neighbours, elsewhere, policy, renders)

@@ -7,58 +7,97 @@ from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from glob import escape, glob
-from tempfile import TemporaryDirectory
+from itertools import starmap
+from tempfile import TemporaryDirectory, mkdtemp
 
-from k8s_grace_engine.base.fields import dig, dig_list, dig_text
-from k8s_grace_engine.rules.unrendered_template import not_rendered
+from k8s_grace_engine.base.fields import dig, dig_text
 
+from ..files import text_of
 from ..model.objects import (
     SERVING_KIND,
-    FileFinding,
     LocatedWorkload,
     Manifest,
     ObjectSet,
+    Renders,
+    Scope,
     Unchecked,
 )
 from ..model.source import Source
-from ..parsing.manifests import first_value, read_file
+from ..parsing.manifests import read_file
 from ..policy import Policy, Render
 from ..releases import Inline, Release
 from ..terminal import with_progress
+from .dependencies import (
+    Dependency,
+    all_dependencies,
+    copy_with_dependencies,
+    dependencies,
+    description,
+    subcharts,
+)
 from .outputs import traced_deployers, traced_neighbours
 from .programs import Job, NotRendered, rendering, write_scratch
-from .templates import object_in, site_in, values_key
+from .templates import object_in, site_in
+from .values_keys import values_key
 
 _Templates = Callable[[str], Source]
 _RELEASE_NAME = r"[a-z0-9]([-.a-z0-9]{0,51}[a-z0-9])?"
 
 
-def run_helm(charts: Sequence[Render | Release], policy: Policy) -> list[ObjectSet]:
+def run_helm(
+    charts: Sequence[Render | Release], policy: Policy, renders: Renders
+) -> list[ObjectSet]:
     """A set for each, in order. A library chart makes nothing."""
-    described = [_chart_file(item.chart) for item in charts]
-    due = [
-        (number, item, source)
-        for number, (item, source) in enumerate(zip(charts, described, strict=True))
-        if "library" not in source.text or dig(first_value(source.text), "type") != "library"
-    ]
-    sets = [ObjectSet()] * len(charts)
+    needs = cache(all_dependencies)
+    keys = [_inputs(item) for item in charts]
+    due = {
+        key: item
+        for key, item in zip(keys, charts, strict=True)
+        if key not in renders.charts and dig(description(item.chart), "type") != "library"
+    }
     with TemporaryDirectory() as scratch:
-        jobs = (_job(item, x.name, policy, scratch, number) for number, item, x in due)
-        with rendering(jobs) as outputs:
-            shown = with_progress(outputs, len(due), "charts")
-            for (number, item, source), output in zip(due, shown, strict=True):
-                sets[number] = _objects(item, source, output, policy)
-    return sets
+
+        @cache
+        def prepared(chart: str, own_values: bool) -> str:
+            if own_values and all(item.fetched for item in needs(chart)):
+                return chart
+            copy = os.path.join(mkdtemp(dir=scratch), "chart")
+            copy_with_dependencies(chart, copy)
+            if not own_values:
+                write_scratch(copy, "values.yaml", "")
+            return copy
+
+        def job(number: int, item: Render | Release) -> Job:
+            chart = prepared(item.chart, not isinstance(item, Release) or item.own_values)
+            return _job(item, chart, policy, scratch, number)
+
+        with rendering(starmap(job, enumerate(due.values()))) as outputs:
+            renders.charts.update(zip(due, with_progress(outputs, len(due), "charts"), strict=True))
+    return [
+        _objects(item, output, needs(item.chart), policy)
+        if isinstance(output := renders.charts.get(key), Manifest | NotRendered)
+        else ObjectSet()
+        for key, item in zip(keys, charts, strict=True)
+    ]
 
 
-def _job(item: Render | Release, name: str, policy: Policy, scratch: str, number: int) -> Job:
+def _inputs(item: Render | Release) -> str:
+    if isinstance(item, Release):
+        given = item.chart, item.name, item.namespace, item.values, item.flags, item.own_values
+        return repr(given)
+    return repr(item)
+
+
+def _job(item: Render | Release, chart: str, policy: Policy, scratch: str, number: int) -> Job:
     # Left to itself, helm takes the namespace of the current context, which differs by developer.
     flags = ["--skip-tests", f"--namespace={os.environ.get('HELM_NAMESPACE') or 'default'}"]
     if version := policy.settings.kube_version:
         flags.append(f"--kube-version={version[0]}.{version[1]}.0")
     flags += policy.helm_flags
+    if policy.offline and _has_remote_schema(chart):
+        flags.append("--skip-schema-validation")
     # An absolute path cannot be taken for a chart in a repository, nor for a URL.
-    operands = [os.path.abspath(item.chart)]
+    operands = [os.path.abspath(chart)]
     if isinstance(item, Release):
         flags += [*item.flags, *[f"--namespace={item.namespace}"] * bool(item.namespace)]
         if re.fullmatch(_RELEASE_NAME, item.name):
@@ -70,25 +109,37 @@ def _job(item: Render | Release, name: str, policy: Policy, scratch: str, number
         # helm splits this flag's value as CSV.
         flags.append('--values="{}"'.format(os.path.abspath(values).replace('"', '""')))
     flags += [f"--set={assignment}" for assignment in policy.helm_assignments]
-    advice = "give it what it needs with --values or --set, or run helm dependency build"
-    return Job(["helm", "template", *operands, *flags], name, advice)
+    advice = "give it what it needs with --values, --set or helm-flags"
+    command = ["helm", "template", *operands, *flags]
+    return Job(command, _chart_file(item.chart), advice, policy.offline)
+
+
+def _has_remote_schema(chart: str) -> bool:
+    """helm downloads what a schema refers to."""
+    schemas = glob(os.path.join(escape(chart), "**", "values.schema.json"), recursive=True)
+    return any(re.search(r'"\$ref"\s*:\s*"https?:', text_of(path)) for path in schemas)
 
 
 def _objects(
-    item: Render | Release, chart: Source, output: Manifest | NotRendered, policy: Policy
+    item: Render | Release, output: Manifest | NotRendered, needs: list[Dependency], policy: Policy
 ) -> ObjectSet:
     @cache
     def template(name: str) -> Source:
         path = os.path.normpath(_on_disk(item.chart, name))
-        return read_file(path).source if os.path.isfile(path) else chart  # a packed subchart
+        return read_file(path if os.path.isfile(path) else _chart_file(item.chart)).source  # packed
 
+    whole = Unchecked(
+        _chart_file(item.chart), 1, "Chart", dig_text(description(item.chart), "name"), ""
+    )
+    about = item.written if isinstance(item, Release) else whole
+    absent = [x for x in needs if not (x.fetched or x.directory)]
+    names = ", ".join(dict.fromkeys(x.name for x in absent))
+    fetch = f"run helm dependency build {item.chart}"
     if isinstance(output, NotRendered):
-        if isinstance(item, Release):
-            return ObjectSet(unchecked=[item.written._replace(reason=output.cause)])
-        given = [_on_disk(item.chart, "values.yaml"), *item.values, *policy.helm_values]
-        files = (read_file(os.path.normpath(path)) for path in given if os.path.isfile(path))
-        broken = [problem for file in files for problem in file.problems]
-        return _failure(output, chart, template)._replace(problems=broken)
+        if absent and output.ran:
+            reason = f"it needs {names}, which was not fetched: {output.cause}"
+            return ObjectSet(unchecked=[about._replace(reason=reason, help=fetch)])
+        return _failure(item, about, output, template, policy)
 
     rendered, release = output.source, item if isinstance(item, Release) else None
     marks = list(re.finditer(r"(?m)^# Source: [^/\n]+/(.+?)\r?$", rendered.text))
@@ -101,20 +152,27 @@ def _objects(
         source = template(template_at(line))
         return source, source.line_of(object_in(source, kind, name))
 
-    objects = ObjectSet()
+    unchecked = []
     if output.templates:
-        cause = NotRendered("helm's output is itself a template", "pipe in its final form")
-        objects = _failure(cause, chart, template)
+        reason = "helm's output is itself a template"
+        unchecked.append(about._replace(reason=reason, help="pipe in its final form"))
+    if absent:
+        reason = f"it is checked without {names}, which was not fetched"
+        unchecked.append(whole._replace(reason=reason, help=fetch))
     if release and release.lacks:
-        reason = f"it is checked without {release.lacks}"
-        objects = objects._replace(
-            unchecked=[*objects.unchecked, release.written._replace(reason=reason)]
-        )
+        unchecked.append(about._replace(reason=f"it is checked without {release.lacks}"))
     if not (release or output.entries or output.templates) and _has_workloads(item.chart):
-        name, reason = dig_text(_description(item.chart), "name"), "its values turn no workload on"
-        objects = ObjectSet(unchecked=[Unchecked(chart.name, 1, "Chart", name, reason)])
-    return objects._replace(
-        workloads=list(_workloads(output, template_at, template, release)),
+        unchecked.append(whole._replace(reason="its values turn no workload on"))
+    scope = release.scope if release else Scope()
+    if not release and item.values and item in policy.renders:
+        scope = Scope(str(item.values[-1]))
+    unsure = bool(release and release.lacks) or any(x.imported for x in absent)
+    return ObjectSet(
+        workloads=[
+            located._replace(scope=scope, unsure=unsure)
+            for located in _workloads(output, template_at, template, release)
+        ],
+        unchecked=unchecked,
         neighbours=list(traced_neighbours(output, trace)),
         deployers=list(traced_deployers(output, trace)),
         passed_over=output.passed_over,
@@ -144,51 +202,63 @@ def _workloads(
         source = template(name)
         start = object_in(source, workload.kind, workload.name)
         # A subchart's values stand under its name.
-        subcharts = "".join(f"{step}." for step in re.findall(r"charts/([^/]+)/", name))
+        prefix = "".join(f"{step}." for step in re.findall(r"charts/([^/]+)/", name))
         made[name, start] += 1
         yield LocatedWorkload(
             output.source,
             entry,
             partial(site_in, source, start, workload),
             built_by=release.built_by if release else "",
-            unsure=bool(release and release.lacks),
             release=release.reference if release else None,
-            place=(name, start, made[name, start]),
-            values_key=partial(values_key, source, start, workload, subcharts),
+            place=(
+                source.name if source.name.endswith(os.path.basename(name)) else name,
+                start,
+                made[name, start],
+            ),
+            values_key=partial(values_key, source, start, workload, prefix),
         )
 
 
-def _failure(error: NotRendered, chart: Source, template: _Templates) -> ObjectSet:
-    """At the template that helm blames for making bad YAML; for anything else, at the chart."""
-    source, advice = chart, error.advice
+def _failure(
+    item: Render | Release,
+    about: Unchecked,
+    error: NotRendered,
+    template: _Templates,
+    policy: Policy,
+) -> ObjectSet:
+    """It is an error if helm had all the values that the chart is deployed with."""
+    about = about._replace(reason=error.cause, help=error.advice)
+    if not error.ran:
+        return ObjectSet(unchecked=[about._replace(fails=True)])
+    if isinstance(item, Release):
+        is_broken = item.is_whole
+    else:
+        given = item in policy.renders or policy.helm_values or policy.helm_assignments
+        is_broken = (
+            bool(given) or re.search(r"(?<!YAML )parse error (at|in) ", error.cause) is not None
+        )
     if blamed := re.search(r"YAML parse error on [^/\s]+/(\S+): ", error.cause):
-        source, advice = (
-            template(blamed[1]),
-            "run helm template --debug to see the YAML that it makes",
-        )
-    name = dig_text(first_value(chart.text), "name")
+        about = about._replace(help="run helm template --debug to see the YAML that it makes")
+        if not isinstance(item, Release):
+            about = about._replace(file=template(blamed[1]).name)
+    if policy.offline and "proxyconnect" in error.cause:
+        is_broken = False
+    paths = [_on_disk(item.chart, "values.yaml"), *item.values, *policy.helm_values]
+    files = (os.path.normpath(x) for x in paths if isinstance(x, str) and os.path.isfile(x))
     return ObjectSet(
-        unrendered=[FileFinding(source, 0, not_rendered(error.cause, advice))],
-        unchecked=[Unchecked(source.name, 1, "Chart", name, error.cause)],
+        problems=[problem for path in files for problem in read_file(path).problems],
+        unchecked=[about._replace(severity="error") if is_broken else about],
     )
 
 
 def _on_disk(chart: str, name: str) -> str:
     """helm calls a subchart by its alias or its name, and neither need be its directory's."""
-    step = re.match(r"charts/([^/]+)/(.*)", name)
-    if not step:
-        return os.path.join(chart, name)
-    dependencies = dig_list(_description(chart), "dependencies")
-    wanted = next((dig(d, "name") for d in dependencies if dig(d, "alias") == step[1]), step[1])
-    for path in sorted(glob(os.path.join(escape(chart), "charts", "*", "Chart.yaml"))):
-        if dig(_description(os.path.dirname(path)), "name") == wanted:
-            return _on_disk(os.path.dirname(path), step[2])
+    if step := re.match(r"charts/([^/]+)/(.*)", name):
+        directories = subcharts(chart) | {x.alias: x.directory for x in dependencies(chart)}
+        if directory := directories.get(step[1]):
+            return _on_disk(directory, step[2])
     return os.path.join(chart, name)
 
 
-def _chart_file(chart: str) -> Source:
-    return read_file(os.path.normpath(os.path.join(chart, "Chart.yaml"))).source
-
-
-def _description(chart: str) -> object:
-    return first_value(_chart_file(chart).text)
+def _chart_file(chart: str) -> str:
+    return os.path.normpath(os.path.join(chart, "Chart.yaml"))

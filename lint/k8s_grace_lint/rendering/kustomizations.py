@@ -1,16 +1,26 @@
 """What kustomizations refer to, and so which of them are roots."""
 
 import os
-from collections.abc import Iterable
+import re
+from collections.abc import Iterable, Iterator
 from typing import NamedTuple
 
 from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
-from ..inputs.directories import KUSTOMIZATION_NAMES
-from ..parsing.manifests import first_value, read_file
+from ..files import text_of
+from ..inputs.directories import KUSTOMIZATION_NAMES, walk
+from ..parsing.manifests import documents_in, first_value, read_file
+from ..parsing.values import Document
 
 # In the order in which kustomize applies them.
 PATCH_KEYS = ("patchesStrategicMerge", "patches", "patchesJson6902")
+_PLUGIN_KEYS = ("generators", "transformers", "validators")
+_LOADING_KEYS = {
+    *("resources", "bases", "components", "crds", "configurations", *PATCH_KEYS, *_PLUGIN_KEYS),
+    *("path", "paths", "files", "env", "envs", "valuesFile", "additionalValuesFiles", "chartHome"),
+    "targetFilePath",
+}
+_REMOTE = r"(?i)(?!file:)([a-z][a-z0-9+]*://|git::|[\w.-]+@[\w.-]+[:/]|github\.com[:/])\S+"
 
 
 class Kustomization(NamedTuple):
@@ -24,6 +34,13 @@ class Kustomization(NamedTuple):
     prefix: str = ""
     suffix: str = ""
     namespace: str = ""
+    loads: tuple[str, ...] = ()  # every local file that it names, also for a generator or a plugin
+    remote: tuple[str, ...] = ()  # what kustomize would download
+
+    @property
+    def reaches_out(self) -> bool:
+        """Whether it loads a file that is not below it, which kustomize by default refuses."""
+        return not all(x.startswith(os.path.dirname(self.file) + os.sep) for x in self.loads)
 
     def local(self, entry: object) -> str | None:
         """The file or directory that an entry of one of its lists names, if that exists."""
@@ -108,11 +125,39 @@ def _read(file: str) -> Kustomization | None:
         return list(filter(None, map(Kustomization(file).local, entries)))
 
     parts = existing("resources", "bases", "components")
+    names = list(_names_in(value, os.path.dirname(file)))
+    paths = (os.path.join(os.path.dirname(file), name) for name in names)
     return Kustomization(
         file,
         dig(value, "kind") == "Component",
         tuple(filter(os.path.isdir, parts)),
         tuple(filter(os.path.isfile, parts)),
         tuple(filter(os.path.isfile, existing(*PATCH_KEYS))),
-        *(dig_text(value, key) for key in ("namePrefix", "nameSuffix", "namespace")),
+        dig_text(value, "namePrefix"),
+        dig_text(value, "nameSuffix"),
+        dig_text(value, "namespace"),
+        loads=tuple(map(os.path.realpath, filter(_is_loaded, paths))),
+        remote=tuple(name for name in names if re.fullmatch(_REMOTE, name)),
     )
+
+
+def _is_loaded(path: str) -> bool:
+    return os.path.exists(path) and not os.path.isdir(path)
+
+
+def _names_in(value: object, directory: str, key: object = "", depth: int = 0) -> Iterator[str]:
+    """All that may name a file, in a kustomization and in the configurations of its plugins."""
+    if isinstance(value, dict):
+        for inner, item in value.items():
+            yield from _names_in(item, directory, inner, depth)
+    elif isinstance(value, list):
+        for item in value:
+            yield from _names_in(item, directory, key, depth)
+    elif isinstance(value, str) and key in _LOADING_KEYS and "\0" not in value:
+        yield value.split("=", 1)[-1] if key == "files" else value
+        if key in _PLUGIN_KEYS and not depth:
+            path = os.path.join(directory, value)
+            files = walk(path, lambda error: None) if os.path.isdir(path) else [path]
+            for text in [value] if "\n" in value else map(text_of, filter(os.path.isfile, files)):
+                parts = [x.value for x in documents_in(text) if isinstance(x, Document)]
+                yield from _names_in(parts, directory, depth=1)

@@ -8,7 +8,7 @@ from functools import cache, partial
 from k8s_grace_engine.base.fields import Path, dig_text
 from k8s_grace_engine.model.workload import Workload
 
-from ..model.objects import LocatedWorkload, Manifest, ObjectSet, Site
+from ..model.objects import LocatedWorkload, Manifest, ObjectSet, Scope, Site
 from ..model.source import Source
 from ..parsing.manifests import documents_in, first_value
 from ..parsing.values import Document
@@ -60,7 +60,9 @@ def built_objects(
             if patch.is_for(value, names[:depth])
         ]
         trace = partial(_trace, own, base, layers, built)
-        workloads.append(LocatedWorkload(rendered.source, entry, trace, built_by=own.name))
+        is_own = os.path.dirname(origin) == root
+        scope = Scope("" if is_own else os.path.dirname(own.name) or ".")
+        workloads.append(LocatedWorkload(rendered.source, entry, trace, own.name, scope=scope))
     problems = [problem._replace(line=1) for problem in rendered.problems]
     by_line = {rendered.source.line_of(start): value for start, value in objects.items()}
 

@@ -14,17 +14,27 @@ from ..parallel import usable_cores
 from ..parsing.manifests import read_data
 
 _TIMEOUT_SECONDS = 120
+# No port has this number, so a download through this proxy fails before it opens a socket.
+_NO_PROXY = "127.0.0.1:99999"
+_OFFLINE = {
+    **dict.fromkeys(("HTTP_PROXY", "HTTPS_PROXY", "http_proxy", "https_proxy"), _NO_PROXY),
+    **dict.fromkeys(("NO_PROXY", "no_proxy"), ""),
+    "GIT_ALLOW_PROTOCOL": "file",
+    "K8S_GRACE_OFFLINE": "1",  # for the helm that kustomize runs
+}
 
 
 class Job(NamedTuple):
     command: list[str]
     name: str  # to give its output
     advice: str  # if it fails
+    offline: bool
 
 
 class NotRendered(NamedTuple):
     cause: str
     advice: str
+    ran: bool = True  # False: the machine is at fault, and not the repository
 
 
 _Running = tuple[Job, "subprocess.Popen[bytes] | NotRendered"]
@@ -56,11 +66,14 @@ def _start(job: Job) -> "subprocess.Popen[bytes] | NotRendered":
     program, pipe = job.command[0], subprocess.PIPE
     try:
         # A pipe, not a file: helm exits with 0 when a full disk has cut its output short.
-        return subprocess.Popen(job.command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe)
+        env = os.environ | _OFFLINE if job.offline else None
+        return subprocess.Popen(
+            job.command, stdin=subprocess.DEVNULL, stdout=pipe, stderr=pipe, env=env
+        )
     except FileNotFoundError:
-        return NotRendered(f"{program} is not installed", f"put {program} on PATH")
+        return NotRendered(f"{program} is not installed", f"put {program} on PATH", ran=False)
     except (OSError, ValueError) as error:
-        return NotRendered(f"{program} cannot run: {error}", job.advice)
+        return NotRendered(f"{program} cannot run: {error}", job.advice, ran=False)
 
 
 def _finish(running: deque[_Running]) -> Manifest | NotRendered:
@@ -80,7 +93,7 @@ def _output(job: Job, process: "subprocess.Popen[bytes]") -> Manifest | NotRende
         return NotRendered(f"{program} took over {_TIMEOUT_SECONDS} s", job.advice)
     if process.returncode < 0:
         cause = f"{program} was ended by signal {-process.returncode}"
-        return NotRendered(cause, "see whether it ran out of memory")
+        return NotRendered(cause, "see whether it ran out of memory", ran=False)
     if process.returncode:
         return NotRendered(f"{program} failed: {_gist(decoded(complaint))}", job.advice)
     return read_data(job.name, output)

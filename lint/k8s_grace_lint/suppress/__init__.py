@@ -5,11 +5,14 @@ from functools import cache
 
 from k8s_grace_engine.checking import sleep_requests
 from k8s_grace_engine.rules.findings import Finding, Pointer, Severity
+from k8s_grace_engine.rules.unrendered_template import not_rendered
 
-from ..model.objects import FileFinding, LocatedWorkload
+from ..files import decoded, text_of
+from ..model.generated import not_ours
+from ..model.objects import FileFinding, LocatedWorkload, Unchecked
 from ..model.report import diagnostic_of
 from ..model.results import Checked, Result
-from ..model.source import Source
+from ..model.source import STDIN, Source
 from ..policy import Policy
 from .baseline import Baseline
 from .comments import Comments
@@ -17,18 +20,18 @@ from .comments import Comments
 _CommentsIn = Callable[[Source], Comments]
 
 
-def suppress(checked: Checked, policy: Policy) -> Checked:
+def suppress(checked: Checked, policy: Policy, stdin: bytes | None) -> Checked:
     """By the policy and by comments. A baseline counts findings, so it applies to the report."""
     comments: _CommentsIn = cache(Comments)
     unrendered = [
         found
-        for found in checked.unrendered
+        for found in _unrendered(checked.unchecked, policy, stdin or b"")
         if not comments(found.source).anywhere(found.finding.rule)
     ]
+    about_files = [*unrendered, *_bad_comments(checked.results, comments)]
     return checked._replace(
         results=[_kept(result, policy, comments) for result in checked.results],
-        unrendered=_kept_of_files(unrendered, policy),
-        bad_comments=_kept_of_files(_bad_comments(checked.results, comments), policy),
+        about_files=_kept_of_files(about_files, policy),
     )
 
 
@@ -63,7 +66,29 @@ def _kept(result: Result, policy: Policy, comments: _CommentsIn) -> Result:
         for finding in result.findings
         if (severity := _severity(result.located, finding, policy, comments))
     ]
+    findings = [_as_note_if_not_ours(result.located, finding, policy) for finding in findings]
     return result if findings == result.findings else result._replace(findings=findings)
+
+
+def _as_note_if_not_ours(located: LocatedWorkload, finding: Finding, policy: Policy) -> Finding:
+    """A chart's templates are meant to be changed through its values, whoever wrote them."""
+    source = located.source_of(finding.at.path)
+    if located.place or not (whose := not_ours(source)):
+        return finding
+    advice = f"{finding.help}; do that in a kustomize patch, since this file is {whose}"
+    severity = finding.severity if policy.names(source.name) else "note"
+    return finding._replace(help=advice, severity=severity)
+
+
+def _unrendered(unchecked: list[Unchecked], policy: Policy, stdin: bytes) -> Iterator[FileFinding]:
+    source_of = cache(lambda name: Source(name, decoded(stdin) if name == STDIN else text_of(name)))
+    for item in dict.fromkeys(unchecked):
+        if item.severity and not policy.allows(item):
+            source = source_of(item.file)
+            finding = not_rendered(item.reason, item.help)._replace(severity=item.severity)
+            is_release = item.severity == "error" and item.kind not in ("Chart", "Kustomization")
+            about = (item.kind, item.name) if is_release else None
+            yield FileFinding(source, source.start_of(item.line), finding, about)
 
 
 def _severity(
@@ -107,7 +132,7 @@ def _bad_comments(results: list[Result], comments: _CommentsIn) -> Iterator[File
 
 def _kept_of_files(found: Iterable[FileFinding], policy: Policy) -> list[FileFinding]:
     return [
-        FileFinding(source, at, finding._replace(severity=severity))
-        for source, at, finding in found
-        if (severity := policy.severity_of(finding, [source.name], None))
+        item._replace(finding=item.finding._replace(severity=severity))
+        for item in found
+        if (severity := policy.severity_of(item.finding, [item.source.name], None))
     ]
