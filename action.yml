@@ -7,6 +7,9 @@ inputs:
   fail-on:
     description: error, warning, note or never; empty leaves it to k8s-grace.toml
     default: ""
+  strict:
+    description: true fails the step if anything is unchecked; false leaves it to k8s-grace.toml
+    default: "false"
   sarif-file:
     description: Also write a SARIF report to this file
     default: ""
@@ -32,14 +35,20 @@ runs:
       env:
         INPUT_PATHS: ${{ inputs.paths }}
         INPUT_FAIL_ON: ${{ inputs.fail-on }}
+        INPUT_STRICT: ${{ inputs.strict }}
         INPUT_SARIF_FILE: ${{ inputs.sarif-file }}
       run: |
         lint="$RUNNER_TEMP/k8s-grace/bin/k8s-grace-lint"
+        case ${INPUT_STRICT:-false} in
+          true) strict=--strict ;;
+          false) strict= ;;
+          *) echo "::error::strict must be true or false" && exit 2 ;;
+        esac
         paths=()
         while IFS= read -r path; do
           case $path in "") ;; /*) paths+=("$path") ;; *) paths+=("./$path") ;; esac
         done <<<"$INPUT_PATHS"
         if [[ -n $INPUT_SARIF_FILE ]]; then
-          "$lint" --format sarif "${paths[@]}" >"$INPUT_SARIF_FILE" || true
+          "$lint" --format sarif --output="$INPUT_SARIF_FILE" ${strict:+"$strict"} "${paths[@]}" || true
         fi
-        "$lint" --format github ${INPUT_FAIL_ON:+"--fail-on=$INPUT_FAIL_ON"} "${paths[@]}"
+        "$lint" --format github ${strict:+"$strict"} ${INPUT_FAIL_ON:+"--fail-on=$INPUT_FAIL_ON"} "${paths[@]}"

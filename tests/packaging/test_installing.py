@@ -179,6 +179,10 @@ def test_the_actions_script_annotates_and_takes_its_inputs_as_text(tmp_path):
     said = call("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, status=1, env=env)
     assert said.startswith("::error file=$(touch x) a.yaml,line=14")
     assert '"ruleId": "missing-prestop"' in (tmp_path / "out.sarif").read_text()
+    (tmp_path / "empty").mkdir()
+    for strict, status in ("false", 0), ("true", 1), ("yes", 2):
+        given = env | {"INPUT_PATHS": "empty", "INPUT_STRICT": strict}
+        call("bash", "-eo", "pipefail", "-c", script, cwd=tmp_path, status=status, env=given)
 
 
 def test_the_demo_shows_a_finding_and_the_patched_pod():
