@@ -7,8 +7,10 @@ from math import ceil
 
 from k8s_grace_engine.base.settings import Settings
 
+from .advice import finish_requests, retire_connections
 from .diagnosis import STALE_ROUTE, Blame
 from .observation import Observation
+from .plan import Protocol
 from .pods import Life, Setup
 
 _DEFAULTS = Settings()
@@ -31,31 +33,6 @@ class Delay:
     suggested: int
 
 
-def retire_connections(setup: Setup) -> str:
-    if setup.agent:
-        return (
-            f"The Pods have the {setup.agent} agent, which should have retired them: see the lines "
-            'that begin "k8s-grace:" in the log of a Pod as it stops.'
-        )
-    advice = (
-        "With the webhook, annotate the Pods k8s-grace/agent: java, node or python. "
-        "Or wrap an ASGI app in k8s_grace_drain.Drain, or keep nginx's keepalive_time below the "
-        "delay."
-    )
-    if setup.server and setup.server.retiring:
-        advice = f"For {setup.server.name}: {setup.server.retiring}."
-    return (
-        'The server must answer with "Connection: close" before it stops, which a sleep cannot '
-        f"make it do. {advice}"
-    )
-
-
-def _finish_requests(setup: Setup) -> str:
-    server = setup.server
-    advice = f" For {server.name}: {server.finishing}." if server and server.finish else ""
-    return f"On SIGTERM the app must finish what it has begun.{advice}"
-
-
 def measured_delay(blames: list[Blame]) -> Delay | None:
     lags = [
         blame.failure.sent - blame.pod.deleted
@@ -74,7 +51,11 @@ def explain(observed: Observation, blames: list[Blame], delay: Delay | None) -> 
     for name, count in Counter(blame.cause for blame in blames).most_common():
         own = [blame for blame in blames if blame.cause == name]
         setup = next((blame.pod.setup for blame in own if blame.pod), Setup())
-        what, fix = _words(name, setup, observed, delay)
+        protocol = Counter(blame.failure.stream.protocol for blame in own).most_common(1)[0][0]
+        what, fix = _words(name, setup, protocol, observed, delay)
+        # A longer wait only puts off the stop, at which a gRPC server must send its GOAWAY.
+        if name in STALE_ROUTE and protocol == "grpc" and not (setup.agent or setup.self_draining):
+            fix += f" {retire_connections(setup, protocol)}"
         if name == "keep-alive-cut" and any(blame.pod and blame.pod.killed for blame in own):
             what += (
                 " They were in use until SIGKILL: either they held the server open after it had "
@@ -94,7 +75,9 @@ def _outgrown(name: str, old: Setup, new: list[Life]) -> bool:
     return new[-1].setup.wait > old.wait or new[-1].setup.grace > old.grace
 
 
-def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) -> tuple[str, str]:
+def _words(
+    name: str, setup: Setup, protocol: Protocol, observed: Observation, delay: Delay | None
+) -> tuple[str, str]:
     seconds = max(delay.suggested if delay else _DEFAULTS.delay, ceil(setup.wait) + 1)
     after = _DEFAULTS.drain + _DEFAULTS.margin
     sleep = f"lifecycle.preStop.sleep.seconds: {seconds}"
@@ -168,12 +151,22 @@ def _words(name: str, setup: Setup, observed: Observation, delay: Delay | None) 
         "keep-alive-cut": (
             "Kept-alive connections stay with their Pod whatever the routes say, and were cut "
             "when it stopped.",
-            retire_connections(setup),
+            retire_connections(setup, protocol),
         ),
         "in-flight-cut": (
             "Requests that had already reached a Pod, or a proxy's open connection to it, were "
             "lost when it stopped.",
-            f"{_finish_requests(setup)} {retire_connections(setup)}",
+            f"{finish_requests(setup)} {retire_connections(setup, protocol)}",
+        ),
+        "websocket-cut": (
+            "WebSockets stay with their Pod, and ended with no close frame when it stopped. Their "
+            "clients cannot tell that from a crash, and all come back at once.",
+            retire_connections(setup, "websocket"),
+        ),
+        "abrupt-goaway": (
+            "A leaving Pod turned requests away unread, as happens to those that cross its GOAWAY.",
+            "Such a request is safe to send again, and browsers and Go's client do. If your "
+            "callers do not, the server must send GOAWAY in two steps, a round trip apart.",
         ),
         "sidecar-stops-first": (
             f"The app gave errors after container {setup.hasty_companion} was told to stop.",

@@ -121,6 +121,8 @@ class _Evidence:
 
     def alone(self, failure: Failure) -> Blame | None:
         """The cause of a failure that says nothing of routes."""
+        if blame := self._parting(failure):
+            return blame
         if failure.like == "reset" and (life := self._killed_at(failure.ended)):
             return Blame(failure, _why_killed(life, failure), life)
         waited = failure.like in ("timeout", "503", "504") and failure.ended - failure.sent > 1
@@ -134,6 +136,16 @@ class _Evidence:
             if life.setup.hasty_companion and _between(life.deleted, failure.ended, life.ended):
                 return Blame(failure, "sidecar-stops-first", life)
         return None if failure.like.isdigit() else Blame(failure, "unexplained", None)
+
+    def _parting(self, failure: Failure) -> Blame | None:
+        """The cause of a failure whose kind shows how a Pod parted with the connection."""
+        if failure.kind == "ws-1006" and (life := self.stopping(failure)):
+            ignored = life.killed and life.kept_listening
+            return Blame(failure, "sigterm-ignored" if ignored else "websocket-cut", life)
+        for life in reversed(self._stopped) if failure.kind == "refused-stream" else ():
+            if _between(life.deleted, failure.ended, life.ended):
+                return Blame(failure, "abrupt-goaway", life)
+        return None
 
     def _unprobed_and_only_suspect(self, failure: Failure) -> Life | None:
         """The address of a Pod that is gone is silent: only one that exists can refuse."""

@@ -4,7 +4,8 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from .causes import Cause, Delay, measured_delay, retire_connections
+from .advice import retire_connections
+from .causes import Cause, Delay, measured_delay
 from .diagnosis import Blame, diagnose
 from .observation import Observation
 from .outages import explain_all, placement, risks, with_outages
@@ -114,10 +115,11 @@ def _doubts(observed: Observation) -> Iterator[str]:
 
 def _near_misses(observed: Observation, causes: list[Cause]) -> Iterator[str]:
     if (closes := _silent_closes(observed)) and "keep-alive-cut" not in [x.name for x in causes]:
+        worst = max(observed.tallies, key=lambda tally: tally.silent_closes.total())
         yield (
             f"Kept-alive connections closed without notice as Pods stopped: {closes:,}. They were "
             f"idle, but a request sent at that instant is lost. "
-            + retire_connections(observed.old[0].setup)
+            + retire_connections(observed.old[0].setup, worst.stream.protocol)
         )
     if observed.failed:
         return

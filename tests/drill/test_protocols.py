@@ -3,8 +3,10 @@
 import asyncio
 import base64
 import hashlib
+import json
 import socket
 import subprocess
+import threading
 from contextlib import ExitStack
 
 import pytest
@@ -233,3 +235,27 @@ def test_a_wrong_scheme_or_request_is_explained(drill, api, app, node, url, flag
     status, _, err = drill("deploy/pay", "--url", url, "--yes", *flags)
     assert (status, api.restarted.is_set()) == (2, False)
     assert words in err
+
+
+@pytest.mark.parametrize("code", [1012, 1006])
+def test_a_drill_tells_how_the_websockets_ended_and_fails_on_1006(drill, api, node, code, tmp_path):
+    def stop_the_pod():
+        if api.deleted.wait(60):
+            for each in list(server.sockets):
+                each.close(code) if code == 1012 else each.socket.shutdown(socket.SHUT_RDWR)
+        api.may_finish.set()
+
+    api.may_finish.clear()
+    report = tmp_path / "report.html"
+    with websockets() as server:
+        threading.Thread(target=stop_the_pod).start()
+        urls = f"ws://{server.address}", f"grpc://{node}/shop.Cart/ok", f"h2c://{node}/ok"
+        flags = "--warm-up=0.5 --cool-down=1 --timeout=20 --connections=kept-alive --yes --json"
+        flags = [*flags.split(), f"--report={report}", *(f"--url={url}" for url in urls)]
+        verdict = json.loads(drill("deploy/pay", *flags)[1])
+    lanes = {lane["protocol"]: lane for lane in verdict["lanes"]}
+    assert [name for name, lane in lanes.items() if lane["sent"]] == ["websocket", "grpc", "http2"]
+    ((ended, count),) = lanes["websocket"]["close_codes"].items()
+    assert (ended, verdict["failed"]) == (str(code), count if code == 1006 else 0)
+    assert [cause["name"] for cause in verdict["causes"]] == ["websocket-cut"] * (code == 1006)
+    assert f"{verdict['failed']} cut with none (1006)" in report.read_text()

@@ -295,6 +295,57 @@ def test_any_name_stays_text(name):
     assert as_text.render(verdict).replace("\n", "").isprintable()
 
 
+def over(scheme, lives, kind, at, reused=True):
+    """The verdict on a rollout in which requests of one kind failed, at these moments."""
+    made = observed(
+        lives, plan=plan.Plan(plan.streams([f"{scheme}://a"], ["new", "kept-alive"], 200))
+    )
+    for tally, stream in zip(made.tallies, made.plan.streams, strict=True):
+        tally.stream = stream
+    tally = made.tallies[reused]
+    tally.failures = [Failure(tally.stream, kind, x - 0.01, x, reused) for x in at]
+    return conclude(made)
+
+
+@pytest.mark.parametrize(
+    ("scheme", "kind", "at", "reused", "cause", "words"),
+    [
+        ("http", "reset", [20.1], True, "keep-alive-cut", "examples/recipes/go does"),
+        ("h2c", "reset", [20.1], True, "keep-alive-cut", "GOAWAY"),
+        ("grpc", "reset", [20.1], True, "keep-alive-cut", "examples/recipes/go-grpc"),
+        ("grpc", "refused", [20.1, 20.5, 21], False, "short-prestop", "examples/recipes/go-grpc"),
+        ("grpc", "grpc-unavailable", [20.1, 20.5, 21], True, "short-prestop", "seconds: 17"),
+        ("grpc", "grpc-internal", [20.1, 20.2], True, "in-flight-cut", "must finish"),
+        ("h2c", "refused-stream", [10.1], True, "abrupt-goaway", "two steps"),
+        ("h2c", "refused-stream", [50], True, "unexplained", "logs"),
+        ("ws", "ws-1006", [20.1, 24.1], True, "websocket-cut", "1012"),
+        ("ws", "ws-1006", [50], True, "unexplained", "logs"),
+    ],
+)
+def test_each_protocols_failures_get_a_cause_and_its_own_advice(
+    scheme, kind, at, reused, cause, words
+):
+    (found,) = over(scheme, rollout(), kind, at, reused).causes
+    assert (found.name, found.kinds) == (cause, {kind: len(at)})
+    assert words in found.fix
+    assert all((ROOT / path).is_dir() for path in re.findall(r"examples/[\w/-]+", found.fix))
+
+
+def test_a_restart_that_ended_no_websocket_proves_nothing():
+    assert "No WebSocket to ws://a ended" in over("ws", rollout(), "", []).doubts[0]
+
+
+def test_a_report_holds_all_that_the_first_release_wrote():
+    def part_of(new, old):
+        if isinstance(old, dict):
+            return {key: part_of(new[key], old[key]) for key in old if key not in ("what", "fix")}
+        return [part_of(*x) for x in zip(new, old, strict=True)] if isinstance(old, list) else new
+
+    old = json.loads((ROOT / "tests/drill/report-0.2.0.json").read_text())
+    made = observed(rollout(Setup(), replicas=2), failing(10.1, 10.16))
+    assert part_of(json.loads(as_json.render(conclude(made))), old) == part_of(old, old)
+
+
 def test_the_manual_names_every_json_field_and_cause():
     def keys(value):
         if isinstance(value, list):
@@ -306,7 +357,7 @@ def test_the_manual_names_every_json_field_and_cause():
     fields = keys(json.loads(as_json.render(conclude(observed(lives, stale(lives, 4))))))
     source = (ROOT / "drill/k8s_grace_drill/causes.py").read_text()
     names = set(re.findall(r'^ {8}"([a-z-]+)": \($', source, re.MULTILINE))
-    assert len(names) == 13
+    assert len(names) == 15
     assert fields | names <= set(re.findall(r"`([\w-]+)`", (ROOT / "docs/drill.md").read_text()))
 
 
