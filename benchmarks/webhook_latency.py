@@ -4,7 +4,7 @@
 
 One real API server has three namespaces: one with the chart's webhook, one with a
 MutatingAdmissionPolicy that adds the same sleep and grace, and one with neither. Dry-run creates
-go to them in shuffled turns over one connection. Exits 1 if the webhook adds over 1.5 times what
+go to them in shuffled turns over one connection. Exits 1 if the webhook adds over 1.4 times what
 the policy adds, at the median.
 """
 
@@ -23,7 +23,7 @@ from support.manifests import pod, sleeps_of
 from support.programs import wait_for
 from support.webhook import webhook
 
-LIMIT = 1.5
+LIMIT = 1.4
 WARM_UP = 200
 TURNS = 2000
 API_VERSION = "admissionregistration.k8s.io/v1beta1"

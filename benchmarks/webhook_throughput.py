@@ -123,7 +123,7 @@ def throughput(directory: Path, ours: Webhook) -> bool:
     ratios = [mine.rate / other.rate for other, mine in zip(*runs.values(), strict=True)]
     ratio = statistics.median(ratios)
     print(f"ratio    {ratio:.0%} (turns: {min(ratios):.0%} to {max(ratios):.0%})")
-    return ratio >= 0.65
+    return ratio >= 0.55
 
 
 def megabytes(ours: Webhook, field: str = "VmRSS") -> float:

@@ -2,10 +2,13 @@
 
 import time
 from collections.abc import Callable
+from dataclasses import dataclass
 
-from fastapi import FastAPI, Request, Response
+from fastapi import FastAPI, Response
 from fastapi.responses import JSONResponse, PlainTextResponse
 from prometheus_client import generate_latest
+from starlette import routing
+from starlette.types import Receive, Scope, Send
 
 from k8s_grace_drain import Drain, State
 
@@ -36,28 +39,9 @@ def create_api(admission: Admission, unready: Callable[[], str]) -> FastAPI:
     metrics.BYTES_IN_FLIGHT.set_function(lambda: bodies.in_flight)
     metrics.READY.set_function(lambda: not unready())
 
-    async def respond(route: Route, request: Request) -> Response:
-        began, body = time.perf_counter(), bytearray()
-        try:
-            await bodies.read(request.scope, request.receive, body)
-            review, answer = await executors.answer(route, body, request.scope["query_string"])
-        except MalformedReview as error:
-            return _refuse(route, RefusedRequest(400, "malformed", str(error)))
-        except RefusedRequest as refused:
-            return _refuse(route, refused)
-        finally:
-            bodies.release(body)
-        report(route, review, answer)
-        metrics.seconds(route).observe(time.perf_counter() - began)
-        return Response(answer.reply, media_type="application/json")
-
-    @api.post("/mutate")
-    async def mutate(request: Request) -> Response:
-        return await respond("mutate", request)
-
-    @api.post("/validate")
-    async def validate(request: Request) -> Response:
-        return await respond("validate", request)
+    for route in "mutate", "validate":
+        endpoint = _Reviews(route, bodies, executors)
+        api.router.routes.append(routing.Route(f"/{route}", endpoint, methods=["POST"]))
 
     @api.get("/healthz/live")
     async def live() -> Response:
@@ -73,6 +57,34 @@ def create_api(admission: Admission, unready: Callable[[], str]) -> FastAPI:
         return Response(generate_latest(), media_type="text/plain; version=0.0.4")
 
     return api
+
+
+@dataclass(frozen=True)
+class _Reviews:
+    """A plain ASGI endpoint: FastAPI's own would add a quarter to a review's time."""
+
+    route: Route
+    bodies: BodyReader
+    executors: Executors
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        response = await self._respond(scope, receive)
+        await response(scope, receive, send)
+
+    async def _respond(self, scope: Scope, receive: Receive) -> Response:
+        route, began, body = self.route, time.perf_counter(), bytearray()
+        try:
+            await self.bodies.read(scope, receive, body)
+            review, answer = await self.executors.answer(route, body, scope["query_string"])
+        except MalformedReview as error:
+            return _refuse(route, RefusedRequest(400, "malformed", str(error)))
+        except RefusedRequest as refused:
+            return _refuse(route, refused)
+        finally:
+            self.bodies.release(body)
+        report(route, review, answer)
+        metrics.seconds(route).observe(time.perf_counter() - began)
+        return Response(answer.reply, media_type="application/json")
 
 
 def _refuse(route: Route, refused: RefusedRequest) -> Response:
