@@ -18,6 +18,7 @@ import time
 from concurrent.futures import Future
 from contextlib import closing, suppress
 from pathlib import Path
+from select import select
 from typing import NamedTuple
 
 from k8s_grace_engine.base.settings import Settings
@@ -124,7 +125,7 @@ class Pod:
         try:
             for container in self.spec.get("initContainers", ()):
                 self._start(container)
-                assert self.wait() == 0, f"{container['name']} failed: {self.log}"
+                assert self.wait() == 0, self.log_of(container["name"])
             self.restart()
         except BaseException:
             self.__exit__()
@@ -175,10 +176,12 @@ class Pod:
                 os.kill(self.pid, number)
 
     def kill(self):
-        if self._process and self.running:
+        if not (self._process and self.running):
+            return
+        with suppress(ProcessLookupError), open(os.pidfd_open(self.pid), "rb") as first:
             self._process.kill()  # unshare hands it on, and the kernel ends the whole namespace.
-            self._process.wait()
-            wait_for(lambda: not os.path.exists(f"/proc/{self.pid}/root"), "the container's end")
+            select([first], [], [], 60)
+        self._process.wait()
 
     def wait(self, seconds=60):
         """The container's exit code, once it has ended."""
@@ -216,8 +219,11 @@ class Pod:
 
     @property
     def log(self):
-        """What all its containers have printed."""
-        path = self._directory / "log"
+        """What the app's container has printed, in all its starts."""
+        return self.log_of(self.app["name"])
+
+    def log_of(self, name):
+        path = self._directory / f"{name}.log"
         return path.read_text(errors="replace") if path.exists() else ""
 
     @property
@@ -272,7 +278,7 @@ class Pod:
         words = container.get("command", ["/agents/hook"]) + container.get("args", [])
         command = [*self._environment(container), *(_expanded(w, variables) for w in words)]
         self.pid = None  # Of the container's first process, as this machine sees it.
-        with (self._directory / "log").open("a") as log:
+        with (self._directory / f"{container['name']}.log").open("a") as log:
             self._process = subprocess.Popen(
                 [*_unshare(), "sh", "-c", _ENTER, root, *command],
                 stdin=subprocess.DEVNULL,
