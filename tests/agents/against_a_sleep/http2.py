@@ -22,7 +22,8 @@ class Connection:
         self.told_to_go, self.closed = threading.Event(), threading.Event()
         self._socket, self._lock = sock, threading.RLock()
         self._encoder, self._decoder = hpack.Encoder(), hpack.Decoder()
-        self._streams, self._next = {}, 1
+        self._streams, self._next, self._buffer = {}, 1, b""
+        self.last_streams = []  # What each GOAWAY named.
         room = frames.WindowUpdateFrame(0, window_increment=1 << 30)
         sock.sendall(PREFACE + frames.SettingsFrame(0).serialize() + room.serialize())
         sock.setblocking(False)
@@ -41,6 +42,7 @@ class Connection:
         scheme = "https" if isinstance(self._socket, SSLSocket) else "http"
         first = [(":method", method), (":scheme", scheme), (":authority", "web"), (":path", path)]
         with self._lock:
+            self._catch_up()  # On a busy machine the reading thread may be far behind.
             if self.told_to_go.is_set():
                 return None
             if self.closed.is_set():
@@ -58,13 +60,25 @@ class Connection:
             self._socket.sendall(b"".join(frame.serialize() for frame in sent))
 
     def _read(self):
-        buffer = b""
-        with suppress(OSError, ValueError):
+        with suppress(OSError, ValueError):  # The socket has been closed.
             while select([self._socket], [], [], 60)[0]:
-                with self._lock, suppress(SSLWantReadError, BlockingIOError):
-                    if not (received := self._socket.recv(1 << 20)):
-                        break
-                    buffer = self._take_frames(buffer + received)
+                self._catch_up()
+        self._close()
+
+    def _catch_up(self):
+        """Take in all that has arrived."""
+        with self._lock:
+            try:
+                while received := self._socket.recv(1 << 20):
+                    self._take_frames(self._buffer + received)
+            except (SSLWantReadError, BlockingIOError):
+                if self._streams or not self.told_to_go.is_set():
+                    return  # Or else it closes what it has no use for, as real clients do.
+            except OSError:
+                pass
+            self._close()
+
+    def _close(self):
         with self._lock:
             self.closed.set()
             self._fail(list(self._streams), ConnectionResetError("the connection ended"))
@@ -76,9 +90,7 @@ class Connection:
             frame.parse_body(memoryview(buffer[9:end]))
             self._take(frame)
             buffer = buffer[end:]
-        if self.told_to_go.is_set() and not self._streams:
-            raise ConnectionAbortedError  # As real clients do, it closes what it has no use for.
-        return buffer
+        self._buffer = buffer
 
     def _take(self, frame):
         number = frame.stream_id
@@ -89,6 +101,7 @@ class Connection:
             case frames.PingFrame() if "ACK" not in frame.flags:
                 self._send(frames.PingFrame(0, frame.opaque_data, flags=["ACK"]))
             case frames.GoAwayFrame():
+                self.last_streams.append(frame.last_stream_id)
                 self.told_to_go.set()
                 self._fail([n for n in self._streams if n > frame.last_stream_id], Refused())
             case frames.RstStreamFrame():
