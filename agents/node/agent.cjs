@@ -19,13 +19,21 @@ function sayTooOldOnListen() {
   };
 }
 
+// The app sees the variable as it would without us. The loader gives each child the agent anew.
+function restoreOptions() {
+  var options = " " + (process.env.NODE_OPTIONS || "") + " ";
+  var theirs = options.replace(" --require=" + __filename + " ", " ");
+  if (theirs === options) return;
+  if (theirs === " ") delete process.env.NODE_OPTIONS;
+  else process.env.NODE_OPTIONS = theirs.slice(1, -1);
+}
+
 var directory = process.env.K8S_GRACE_AGENT_DIR;
 
-if (directory) {
-  try {
-    if (parseInt(process.versions.node, 10) < 18) sayTooOldOnListen();
-    else require("./start.cjs").start(directory);
-  } catch (error) {
-    sayOff(error);
-  }
+try {
+  restoreOptions();
+  if (directory && parseInt(process.versions.node, 10) < 18) sayTooOldOnListen();
+  else if (directory) require("./start.cjs").start(directory);
+} catch (error) {
+  sayOff(error);
 }

@@ -14,26 +14,32 @@ function log(message) {
   }
 }
 
+let isOff = false;
+let cleanUp = () => {};
+
 /**
- * The same work, whose first failure is one line in the log and the end of it.
+ * The same work, whose failure is one line in the log and the end of all guarded work.
  * @template {unknown[]} Args
  * @param {(...args: Args) => void} work
- * @param {() => void} [cleanUp]
  * @returns {(...args: Args) => void}
  */
-function guarded(work, cleanUp) {
-  let failed = false;
+function guarded(work) {
   return (...args) => {
-    if (failed) return;
+    if (isOff) return;
     try {
       work(...args);
     } catch (error) {
-      failed = true;
+      isOff = true;
       const cause = error instanceof Error ? error.message : String(error);
       log(`the agent is off: ${cause.split("\n")[0]}`);
-      cleanUp?.();
+      cleanUp();
     }
   };
 }
 
-module.exports = { guarded, log };
+/** @param {() => void} work It must not throw. */
+function whenOff(work) {
+  cleanUp = work;
+}
+
+module.exports = { guarded, log, whenOff };

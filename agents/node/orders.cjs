@@ -1,75 +1,90 @@
 // The agent's side of the directory that ../README.md describes.
 "use strict";
 
-const { existsSync, readFileSync, readlinkSync, rmSync, writeFileSync } = require("node:fs");
+const fs = require("node:fs");
 const { basename, join } = require("node:path");
-const { setTimeout } = require("node:timers");
+const { performance } = require("node:perf_hooks");
+const { setImmediate, setTimeout } = require("node:timers");
 const { isMainThread } = require("node:worker_threads");
-const { guarded, log } = require("./log.cjs");
+const { guarded, log, whenOff } = require("./log.cjs");
 
 const SERVING_MS = 100;
 const LEAVING_MS = 20;
-const ORDER = /^(leaving|draining|stopped) ([0-9.]+) \S+ (.*)\n$/;
+// The delay can be long and the connections many, and nothing waits for a sweep during it.
+const SWEEP_IN_THE_DELAY_MS = 100;
+const ORDER = /^(leaving|draining|stopped) \S+ \S+ (.*)\n$/;
 
 /**
- * @typedef {object} Order
- * @property {string} state
- * @property {number} seconds What is left of the delay.
- * @property {string} message
+ * @typedef {{ state: string, message: string }} Order
+ * @typedef {{ ports: number[], busy: number, open: number }} Report
  */
 
 /**
  * Follow the hook's orders for the rest of the process's life, which this never prolongs.
  * @param {string} directory
  * @param {() => void} leave Called on the first order.
- * @param {(order: Order) => boolean} busy Called on every look from then on.
+ * @param {(state: string, hasRead: boolean) => Report} sweep Called again and again from then on.
  */
-function watch(directory, leave, busy) {
+function watch(directory, leave, sweep) {
   const file = join(directory, "order");
-  const read = () => (existsSync(file) ? readFileSync(file, "utf8") : "");
+  const read = () => (fs.existsSync(file) ? fs.readFileSync(file, "utf8") : "");
   const leftOver = read();
   /** @type {Order | undefined} */
   let order;
-  /** @type {string | undefined} */
-  let busyFile;
+  let reportFile = "";
+  let reported = "";
+  let said = "";
+  let sweptAt = 0;
 
-  function release() {
-    const held = busyFile;
-    busyFile = undefined;
-    if (held) rmSync(held, { force: true });
-  }
-
-  function look() {
-    const previous = order;
-    const text = unlessOutOfFiles(read);
+  /** @param {number} woke When the event loop went to read its sockets. */
+  function look(woke) {
+    const text = read();
     if (text && text !== leftOver) order = parse(text);
-    if (order) {
-      if (!previous) {
-        busyFile = join(directory, `busy.${ownId()}`);
-        writeFileSync(busyFile, "");
-        leave();
-      }
-      if (order.state !== previous?.state) sayOnce(directory, order);
-      if (!busy(order) && order.state !== "leaving") release();
+    if (!order) return;
+    if (!reportFile) {
+      reportFile = join(directory, `report.${ownId()}`);
+      whenOff(() => fs.unlink(reportFile, () => {}));
+      leave();
     }
-    lookLater();
+    const now = performance.now();
+    if (order.state === "leaving" && said && now - sweptAt < SWEEP_IN_THE_DELAY_MS) return;
+    sweptAt = now;
+    report(order.state, sweep(order.state, now - woke < LEAVING_MS));
+    if (order.state !== said) sayOnce(directory, order);
+    said = order.state;
   }
 
-  const guardedLook = guarded(look, guarded(release));
-  const lookLater = () => setTimeout(guardedLook, order ? LEAVING_MS : SERVING_MS).unref();
+  /**
+   * @param {string} state
+   * @param {Report} counts
+   */
+  function report(state, { ports, busy, open }) {
+    const line = `state=${state} ports=${ports} busy=${busy}${open ? ` open=${open}` : ""}\n`;
+    if (line === reported) return;
+    fs.writeFileSync(`${reportFile}.new`, line);
+    fs.renameSync(`${reportFile}.new`, reportFile);
+    reported = line;
+  }
+
+  const guardedLook = guarded((/** @type {number} */ woke) => {
+    unlessOutOfFiles(() => look(woke));
+    lookLater();
+  });
+  // Timers run before the event loop reads its sockets, and immediates after.
+  const wake = () => (order ? setImmediate(guardedLook, performance.now()) : guardedLook(-Infinity));
+  const lookLater = () => setTimeout(wake, order ? LEAVING_MS : SERVING_MS).unref();
   lookLater();
 }
 
 /**
  * An app that has used up its file descriptors may well recover.
- * @param {() => string} read
+ * @param {() => void} work
  */
-function unlessOutOfFiles(read) {
+function unlessOutOfFiles(work) {
   try {
-    return read();
+    work();
   } catch (error) {
-    if (codeOf(error) === "EMFILE") return "";
-    throw error;
+    if (codeOf(error) !== "EMFILE") throw error;
   }
 }
 
@@ -77,7 +92,7 @@ function unlessOutOfFiles(read) {
 function parse(text) {
   const match = ORDER.exec(text);
   if (!match) throw new Error(`cannot read the order ${JSON.stringify(text.slice(0, 80))}`);
-  return { state: match[1], seconds: Number(match[2]), message: match[3] };
+  return { state: match[1], message: match[2] };
 }
 
 /**
@@ -86,7 +101,7 @@ function parse(text) {
  */
 function sayOnce(directory, { state, message }) {
   try {
-    writeFileSync(join(directory, `said.${state}`), "", { flag: "wx" });
+    fs.writeFileSync(join(directory, `said.${state}`), "", { flag: "wx" });
     log(message);
   } catch (error) {
     if (codeOf(error) !== "EEXIST") throw error;
@@ -94,7 +109,7 @@ function sayOnce(directory, { state, message }) {
 }
 
 // Each worker thread has its own copy of the agent. /proc knows a thread's id as it does a PID.
-const ownId = () => (isMainThread ? process.pid : basename(readlinkSync("/proc/thread-self")));
+const ownId = () => (isMainThread ? process.pid : basename(fs.readlinkSync("/proc/thread-self")));
 
 const codeOf = (/** @type {unknown} */ error) => /** @type {NodeJS.ErrnoException} */ (error).code;
 

@@ -1,60 +1,73 @@
 // The process's HTTP servers and their connections. A request costs nothing here: what is in
-// flight is read off the sockets, and only once the delay is ending.
+// flight is read off the sockets, and only once the hook has given an order.
 "use strict";
 
-const http = require("node:http");
 const { performance } = require("node:perf_hooks");
+const { isMainThread } = require("node:worker_threads");
+const { arrivals } = require("./arrivals.cjs");
+const { exitWhenDone } = require("./exit.cjs");
+const http1 = require("./http1.cjs");
+const { Departure } = require("./http2.cjs");
+const { hasUnsent, hidden } = require("./internals.cjs");
+const { guarded } = require("./log.cjs");
+const { Look } = require("./look.cjs");
 const { watch } = require("./orders.cjs");
-const { retireConnections } = require("./responses.cjs");
-
-// For the request on a connection that was accepted, or answered, a moment ago.
-const TO_ARRIVE_MS = 250;
+const { endWebSocket } = require("./streams.cjs");
 
 /**
- * A socket with what Node's HTTP server adds. A WebSocket and an HTTP/2 session have no parser.
- * @typedef {import("node:net").Socket & {
- *   parser?: object | null,
- *   _httpMessage?: http.ServerResponse | null,
- * }} Connection
+ * @typedef {import("./internals.cjs").Connection} Connection
+ * @typedef {import("node:net").Server} Server
+ * @typedef {import("node:http2").ServerHttp2Session} Session
  */
 
-/** @type {Set<Connection>} */
-const connections = new Set();
-/** @type {WeakMap<Connection, { since: number, bytesRead: number }>} */
-const idle = new WeakMap();
+/** @type {Set<Server>} */
+const servers = new Set();
+/** @type {Map<Connection, Session | undefined>} */
+const connections = new Map();
+/** @type {Session | undefined} Node announces it just before we hear of its socket. */
+let newSession;
+/** @type {WeakMap<Connection, Departure>} */
+const departures = new WeakMap();
 const noticed = new WeakSet();
+// Servers that hand connections to another process, where their work cannot be counted.
+const handingOver = new WeakSet();
+let pruneAt = 64;
 let watching = false;
+let state = "serving";
+/** @type {((socket: Connection) => void) | undefined} Set by the first order. */
+let follow;
 
 /**
- * @param {import("node:net").Server} server One that has been told to listen.
+ * @param {Server} server One that has been told to listen.
  * @param {string} directory
  */
 function notice(server, directory) {
-  const event = connectionEvent(server);
-  if (!event || noticed.has(server)) return;
-  if (!watching) watch(directory, retireConnections(), sweep);
-  watching = true;
+  if (!watching) {
+    http1.checkVersion();
+    watch(directory, () => leave(directory), sweep);
+    watching = true;
+  }
+  servers.add(server);
+  if (noticed.has(server)) return;
   noticed.add(server);
-  server.on(event, remember);
-}
-
-/**
- * The event that brings this server its HTTP/1 connections, if it takes any.
- * @param {import("node:net").Server} server
- */
-function connectionEvent(server) {
-  if (server instanceof http.Server) return "connection";
-  // https, and http2 with allowHTTP1. Asking this way spares a plain server the loading of TLS.
-  const secure = "setSecureContext" in server;
-  const offered = String(Reflect.get(server, "ALPNProtocols"));
-  const http1 = "httpAllowHalfOpen" in server || ("updateSettings" in server && /http\/1/.test(offered));
-  return secure && http1 ? "secureConnection" : undefined;
+  server.on("connection", remember).on("secureConnection", rememberSecure);
+  server.on("session", (session) => (newSession = session));
+  server.on("close", () => servers.delete(server));
 }
 
 /** @param {Connection} socket */
 function remember(socket) {
-  connections.add(socket);
+  connections.set(socket, newSession);
+  newSession = undefined;
   socket.on("close", forget);
+  if (connections.size > pruneAt) prune();
+  follow?.(socket);
+}
+
+/** @param {Connection} socket It takes the place of the socket that did the handshake. */
+function rememberSecure(socket) {
+  if (socket._parent) connections.delete(socket._parent);
+  remember(socket);
 }
 
 /** @this {Connection} */
@@ -62,35 +75,66 @@ function forget() {
   connections.delete(this);
 }
 
-/**
- * Close what stayed idle past the delay, and tell whether any HTTP/1 connection is left.
- * Node's closeIdleConnections() would also cut a response that is ended but not yet flushed.
- * @param {import("./orders.cjs").Order} order
- */
-function sweep({ state, seconds }) {
-  if (seconds * 1000 > TO_ARRIVE_MS) return true;
-  const now = performance.now();
-  let busy = false;
-  for (const socket of connections) {
-    if (!socket.parser || socket.destroyed) continue;
-    if (idleFor(socket, now) >= TO_ARRIVE_MS && state !== "leaving") socket.destroy();
-    else busy = true;
+// A socket that is sent to another process loses its handle, and never says that it has closed.
+function prune() {
+  for (const socket of connections.keys()) {
+    if (!socket.destroyed && socket._handle !== null) continue;
+    if (!socket.destroyed && socket.server) handingOver.add(socket.server);
+    connections.delete(socket);
   }
-  return busy;
+  pruneAt = 2 * connections.size + 64;
+}
+
+/** @param {string} directory */
+function leave(directory) {
+  const arrived = arrivals(directory, () => state === "leaving");
+  http1.retireConnections();
+  follow = guarded((socket) => {
+    const session = connections.get(socket);
+    if (session) departures.set(socket, new Departure(socket, session, arrived, state !== "serving"));
+    else if (socket.parser) http1.follow(socket, socket.parser, arrived);
+  });
+  for (const socket of connections.keys()) follow(socket);
+  if (process.pid === 1 && isMainThread) exitWhenDone(servers, () => state !== "leaving");
 }
 
 /**
- * @param {Connection} socket
- * @param {number} now
+ * Do for each connection what the order asks, and count those that are left.
+ * @param {string} ordered
+ * @param {boolean} hasRead Whether the kernel's queues were read a moment ago.
+ * @returns {import("./orders.cjs").Report}
  */
-function idleFor(socket, now) {
-  const { bytesRead } = socket;
-  const seen = idle.get(socket);
-  const answering = socket._httpMessage || socket.writableLength > 0;
-  if (answering) idle.delete(socket);
-  else if (seen?.bytesRead === bytesRead) return now - seen.since;
-  else idle.set(socket, { since: now, bytesRead });
-  return 0;
+function sweep(ordered, hasRead) {
+  state = ordered;
+  prune();
+  const look = new Look(performance.now(), state !== "leaving", hasRead);
+  const isArriving = http1.arriving();
+  for (const socket of connections.keys()) {
+    if (socket.parser) http1.visit(socket, isArriving(socket, socket.parser), look);
+    else visit(socket, look);
+  }
+  const ports = [...servers].flatMap((server) => {
+    const address = handingOver.has(server) ? null : server.address();
+    return address && typeof address === "object" ? [address.port] : [];
+  });
+  return { ports: [...new Set(ports)], busy: look.busy, open: look.open };
+}
+
+/**
+ * @param {Connection} socket One that does not speak HTTP/1, yet or any longer.
+ * @param {Look} look
+ */
+function visit(socket, look) {
+  if (socket.writableEnded) return look.closeIfIdle(socket, hasUnsent(socket));
+  const departure = departures.get(socket);
+  if (departure) return departure.visit(look);
+  const websocket = hidden(socket, "_closeFrameSent");
+  if (websocket) return endWebSocket(socket, websocket, look);
+  const inHandshake = !socket.encrypted && socket.server && "setSecureContext" in socket.server;
+  if (inHandshake) return look.closeIfIdle(socket, socket.bytesRead > 0);
+  // A tunnel, or another library's WebSocket. Until it has been answered it is a request.
+  if (socket.bytesWritten === 0) look.busy++;
+  else look.open++;
 }
 
 module.exports = { notice };

@@ -2,21 +2,16 @@
 "use strict";
 
 const net = require("node:net");
-const { guarded, log } = require("./log.cjs");
-
-// Kubernetes leaves the webhook's reference as text when the container has no such variable.
-const UNEXPANDED = "$(NODE_OPTIONS)";
+const { guarded } = require("./log.cjs");
 
 /** @param {string} directory */
 function start(directory) {
-  dropUnexpandedReference();
-  if (process.pid === 1 && require("node:worker_threads").isMainThread) {
-    require("./sigterm.cjs").exitIfUnhandled();
-  }
-
-  const notice = guarded((/** @type {net.Server} */ server) =>
-    require("./servers.cjs").notice(server, directory),
-  );
+  const notice = guarded((/** @type {net.Server} */ server) => {
+    // `http` and `https` have the first, and `http2` the second. Asking so loads none of them.
+    if ("httpAllowHalfOpen" in server || "updateSettings" in server) {
+      require("./servers.cjs").notice(server, directory);
+    }
+  });
   net.Server.prototype.listen = new Proxy(net.Server.prototype.listen, {
     apply(listen, server, args) {
       const result = Reflect.apply(listen, server, args);
@@ -24,20 +19,6 @@ function start(directory) {
       return result;
     },
   });
-}
-
-// Node ignores every option after the reference, also those that a child process appends.
-function dropUnexpandedReference() {
-  const [before, ...after] = (process.env.NODE_OPTIONS ?? "").split(UNEXPANDED);
-  if (after.length === 0) return;
-  const ignored = after.join("").trim();
-  process.env.NODE_OPTIONS = `${before.trim()} ${ignored}`.trim();
-  if (ignored) {
-    log(
-      `Node ignored the options that were added to NODE_OPTIONS after ${UNEXPANDED}. ` +
-        `Set NODE_OPTIONS in the container's env, even to ""`,
-    );
-  }
 }
 
 module.exports = { start };

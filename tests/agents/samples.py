@@ -39,11 +39,6 @@ class Server(NamedTuple):
         return any(word in self.arguments for word in ("tls.pem", " https", " http2"))
 
 
-def node_sample(kind, version=None):
-    arguments = f"{APPS}/node/sample.cjs {kind}"
-    return Server("node", arguments, version, workers=2 if kind == "cluster" else 1)
-
-
 def gunicorn(flags, version=None, packages=None, workers=1, app="sample:wsgi"):
     arguments = f"{GUNICORN} --workers {workers} {flags} {app}"
     return Server("python", arguments, version, packages, workers)

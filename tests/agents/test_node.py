@@ -1,184 +1,262 @@
-"""What is particular to the Node agent."""
+"""How the Node agent loads, fails and ends a process. Traffic is in against_a_sleep/."""
 
+import http.server
+import os
 import signal
+import socket
+import threading
 import time
+from contextlib import ExitStack
 
 import pytest
 
-from agents.samples import Server, ask, cases, incoming, node_sample
-from support.programs import need
-from support.runtimes import APPS, node, node_app
+from agents.samples import cases
+from drain.processes import Load
+from support.kubelet import Pod, later
+from support.programs import free_port, need, wait_for
+from support.runtimes import APPS, QUIET_NODE, node, node_app, node_routes
 
-VERSIONS = cases({"node": None}, {"node18": "18", "node26": "26"})
+STATE = "/k8s-grace/state/web"
+BRIEF = {"settings": {"delay": 1, "drain": 1, "margin": 4}, "grace": 1}
+LONG = {"settings": {"delay": 60}}
+LISTENS = "for (const s of [0, 0].map(() => http.createServer())) s.listen(0, '127.0.0.1').unref()"
+
+
+def printed(command, agent="node", **options):
+    with Pod(command, agent, ready=False, **options) as pod:
+        assert pod.wait() == 0
+        return pod.log
+
+
+def app_lines(pod):
+    return [line for line in pod.log.splitlines() if not line.startswith("k8s-grace: ")]
+
+
+def states(pod):
+    return [line.partition(":")[0] for line in pod.lines]
 
 
 @pytest.fixture
-def pod(new_pod):
-    return new_pod("node")
+def slow_url():
+    class Slow(http.server.BaseHTTPRequestHandler):
+        def do_GET(self):
+            time.sleep(2.5)
+            self.send_error(404)
+
+    with http.server.HTTPServer(("127.0.0.1", 0), Slow) as server:
+        threading.Thread(target=server.handle_request, daemon=True).start()
+        yield f"http://127.0.0.1:{server.server_port}/"
 
 
-def start_as_pid_1(pod, way, version=None, **options):
-    env = {"NODE_PATH": node_app("neighbours") / "node_modules"} if "signal-exit" in way else {}
-    command = [node(version), APPS / "node/signals.cjs", way]
-    app = pod.start(command, env=env, pid_1=True, **options)
-    app.wait_log("ready")
-    return app
+# For each way of signals.cjs: the exit code, and what the app prints.
+COMMON = {"none": (143, []), "handler": (7, []), "signal-exit": (143, ["finished"])}
+RARE = {
+    "removed": (143, []),
+    "once": (7, []),
+    "raises": (143, ["finished"]),
+    "once-beside-signal-exit": (7, ["finished"]),
+    "child": (143, ["finished"]),
+    "call": (143, ["finished"]),
+    "interval": (137, []),
+}
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-@pytest.mark.parametrize(
-    ("way", "status", "said"),
-    [
-        ("none", 143, []),
-        ("removed", 143, []),
-        ("handler", 7, []),
-        ("once", 7, []),
-        ("raises", 143, ["cleaned up"]),
-        ("signal-exit", 143, ["cleaned up"]),
-        ("once-beside-signal-exit", 7, ["cleaned up"]),
-    ],
-)
-def test_sigterm_for_pid_1(pod, version, way, status, said):
-    app = start_as_pid_1(pod, way, version)
-    app.signal()
-    assert app.wait() == status
-    assert app.log.splitlines() == ["0 listeners, emit false", "ready", *said]
+@pytest.mark.parametrize("case", cases({"node": (None, COMMON)}, {"node26": ("26", COMMON | RARE)}))
+def test_pid_1_exits_on_sigterm_only_when_it_is_done(case, slow_url):
+    version, right = case
+    env = {"NODE_PATH": node_app("neighbours") / "node_modules", "SLOW": slow_url}
+
+    def stop(way):
+        with Pod([node(version), APPS / "node/signals.cjs", way], "node", env=env, **BRIEF) as pod:
+            pod.get()
+            return pod.delete().result().status, app_lines(pod)
+
+    stops = {way: later(lambda way=way: stop(way)) for way in right}
+    assert {way: future.result() for way, future in stops.items()} == right
 
 
-def test_without_the_agent_pid_1_ignores_sigterm(pod):
-    app = start_as_pid_1(pod, "none", agent=False)
-    app.signal()
-    time.sleep(0.3)
-    assert app.popen.poll() is None
+def test_sigterm_with_no_hook_does_what_it_would_without_the_agent():
+    with Pod(agent="node", **node_routes("http")) as pod:
+        pod.signal()
+        time.sleep(0.3)
+        assert pod.get("/work").text == "done"
 
 
-def test_any_other_process_still_dies_of_the_signal_itself(pod):
-    app = pod.start([node(), APPS / "node/signals.cjs", "none"])
-    app.wait_log("ready")
-    app.signal()
-    assert app.wait() == -signal.SIGTERM
+def test_any_other_process_still_dies_of_the_signal_itself():
+    routes = node_routes("http")
+    routes["command"] = ["sh", "-c", '"$@" & echo $! > pid; wait $!', "sh", *routes["command"]]
+    with Pod(agent="node", **routes, **LONG) as pod:
+        assert pod.retires("/after?ms=60000")
+        pod.exec(["sh", "-c", "kill $(cat pid)"])
+        assert pod.wait(10) == 128 + signal.SIGTERM
 
 
-@pytest.mark.parametrize("version", cases({"node18": "18"}, {"node26": "26"}))
-def test_idle_connections_do_not_hold_the_apps_own_close(pod, version):
-    app = pod.serve(node_sample("closing", version))
-    ask(pod.connect(app), "/")
-    pod.connect(app)
-    assert pod.hook(app, delay=0.3).wait() == 0
-    app.signal()
-    assert app.wait() == 0
+def test_processes_with_no_server_print_nothing_and_write_nothing_while_the_hook_runs():
+    tcp = "net.createServer().listen(0, '127.0.0.1').unref(); setTimeout(() => {}, 300)"
+    with Pod([node(), "-e", "setTimeout(() => {}, 60000)"], "node", ready=False, **LONG) as pod:
+        pod.delete()
+        wait_for((pod.path(STATE) / "order").exists, "the hook")
+        ended = pod.exec([node(), "-e", f"http.createServer(); {tcp}"])
+        assert (ended.returncode, ended.stdout, ended.stderr, pod.log) == (0, "", "", "")
+        assert not [*pod.path(STATE).glob("report*"), *pod.path(STATE).glob("said*")]
 
 
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_body_that_is_read_after_the_answer_arrives_whole(pod, version):
-    app = pod.serve(node_sample("http", version))
-    pod.paused_hook(app)
-    connection = pod.connect(app)
-    connection.request("POST", "/accepted", bytes(8 << 20))
-    assert connection.getresponse().will_close
-    app.wait_log(f"stored {8 << 20}")
-
-
-def test_early_hints_and_pipelined_requests_do_not_end_the_connection(pod):
-    app = pod.serve(node_sample("http"))
-    pod.paused_hook(app)
-    connection = pod.connect(app)
-    requests = (f"GET {path} HTTP/1.1\r\nHost: a\r\n\r\n" for path in ("/work", "/hints"))
-    connection.sock.sendall("".join(requests).encode())
-    with incoming(connection) as answers:
-        heads = answers.read().split(b"HTTP/1.1 ")[1:]
-    closes = [(head[:3], b"Connection: close" in head) for head in heads]
-    assert closes == [(b"200", False), (b"103", False), (b"200", True)]
-
-
-def test_the_watcher_keeps_no_process_alive(pod):
-    script = "const s = require('http').createServer().listen(0, '127.0.0.1', () => s.close())"
-    assert pod.output([node(), "-e", script]) == ""
-
-
-def test_other_processes_print_nothing_and_write_nothing_while_the_hook_runs(pod):
-    app = pod.start(["sleep", "600"])
-    pod.hook(app, delay=600)
-    tcp = "require('net').createServer().listen(0, '127.0.0.1').unref(); setTimeout(() => {}, 300)"
-    assert pod.output([node(), "-e", f"require('http').createServer(); {tcp}"]) == ""
-    version = [need("npm"), "--version"]
-    assert pod.output(version) == pod.output(version, agent=False)
-    assert {path.stem for path in pod.volume.state.iterdir()} == {"order"}
-
-
-def with_options(pod, theirs):
-    return {"NODE_OPTIONS": f"{pod.volume.env['NODE_OPTIONS']} {theirs}"}
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_the_apps_own_options_and_preloads_stay(pod, tmp_path, version):
-    (tmp_path / "theirs.cjs").write_text("console.log('theirs')")
-    env = with_options(pod, f"--require {tmp_path}/theirs.cjs --title=mine")
-    assert pod.output([node(version), "-p", "process.title"], env=env) == "theirs\nmine\n"
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_a_child_can_add_options_after_an_unexpanded_reference(pod, version):
+@pytest.mark.parametrize("theirs", [None, "--require ./theirs.cjs  --title=mine"])
+def test_the_app_and_its_children_see_their_own_options_and_have_the_agent(theirs):
     script = """
-        process.env.NODE_OPTIONS += " --title=child";
-        child_process.execFileSync(process.execPath, ["-p", "process.title"], { stdio: "inherit" });
+        const loaded = Object.keys(require.cache).some((name) => name.endsWith("/agent.cjs"));
+        console.log(loaded, process.env.NODE_OPTIONS, process.title === "mine");
+        if (!process.send) require("child_process").fork(__filename);
     """
-    env = with_options(pod, "$(NODE_OPTIONS)")
-    assert pod.output([node(version), "-e", script], env=env) == "child\n"
-
-
-@pytest.mark.parametrize("version", VERSIONS)
-def test_options_that_node_ignored_are_one_line(pod, version):
-    env = with_options(pod, "$(NODE_OPTIONS) --title=mine")
-    line, title = pod.output([node(version), "-p", "process.title"], env=env).splitlines()
-    assert title != "mine"
-    assert line.startswith("k8s-grace: Node ignored")
-    assert line.endswith("""Set NODE_OPTIONS in the container's env, even to \"\"""")
-
-
-def test_without_its_variable_the_agent_does_nothing(pod):
-    env = with_options(pod, "$(NODE_OPTIONS)") | {"K8S_GRACE_AGENT_DIR": ""}
-    printed = pod.output([node(), "-p", "process.env.NODE_OPTIONS"], env=env)
-    assert printed == env["NODE_OPTIONS"] + "\n"
+    files = {"main.js": script, "theirs.cjs": ""}
+    env = {"NODE_OPTIONS": theirs} if theirs else {}
+    line = f"true {theirs} true\n" if theirs else "true undefined false\n"
+    assert printed([node(), "main.js"], files=files, image_env=env) == 2 * line
 
 
 @pytest.mark.matrix
-def test_an_old_node_starts_and_only_its_server_says_so(pod):
-    assert pod.output([node("12"), "-p", "1"]) == "1\n"
-    script = "const s = require('http').createServer().listen(0, '127.0.0.1', () => s.close())"
-    said = pod.output([node("12"), "-e", script])
+def test_an_old_node_starts_and_only_its_server_says_so():
+    assert printed([node("12"), "-p", "process.env.NODE_OPTIONS"]) == "undefined\n"
+    said = printed([node("12"), "-e", LISTENS])
     assert said == "k8s-grace: the agent is off: it needs Node 18 or later\n"
 
 
-@pytest.mark.matrix
-@pytest.mark.parametrize("order", ["{ours} {theirs}", "{theirs} {ours}"], ids=["first", "last"])
-def test_opentelemetry_and_the_agent_both_load(pod, order):
-    options = order.format(ours=pod.volume.env["NODE_OPTIONS"], theirs="--require ./tracing.cjs")
-    app = pod.serve(Server("node", "server.js", "26", "traced"), env={"NODE_OPTIONS": options})
-    pod.paused_hook(app)
-    response = ask(pod.connect(app), "/")
-    assert (response.body, response.will_close) == (b"true", True)
-
-
-def test_an_unknown_version_is_one_line(pod):
-    script = """
-        delete http.OutgoingMessage.prototype._storeHeader;
-        for (const s of [http.createServer(), http.createServer()])
-          s.listen(0, "127.0.0.1", () => s.close());
-    """
-    (line,) = pod.output([node(), "-e", script]).splitlines()
+def test_an_unknown_version_is_one_line():
+    script = f"delete http.OutgoingMessage.prototype._storeHeader; {LISTENS}"
+    (line,) = printed([node(), "-e", script]).splitlines()
     assert line.startswith("k8s-grace: the agent is off: it does not know the HTTP server of Node")
 
 
-@pytest.mark.matrix
-def test_under_the_permission_model_the_agent_needs_its_volume(pod):
-    def serve(*allowed):
-        flags = [f"--allow-fs-{kind}={path}" for kind in ("read", "write") for path in allowed]
-        flags += ["--permission", "--allow-net", "--no-warnings"]
-        server = Server("node", f"{' '.join(flags)} server.js", "26", "express")
-        return pod.serve(server)
+def test_an_agent_that_fails_says_one_line_and_the_app_serves_on():
+    with Pod(agent="node", **node_routes("http")) as pod:
+        pod.path(STATE).mkdir(exist_ok=True)
+        (pod.path(STATE) / "order").write_text("resting\n")
+        pod.wait_log("cannot read the order")
+        assert not pod.get("/work").will_close
+        for name in "servers.cjs", "start.cjs":
+            pod.path(f"/k8s-grace/node/{name}").unlink()
+            pod.path(f"/k8s-grace/node/{name}").write_text("not ( a program")
+            pod.restart()
+            assert pod.get("/work").text == "done"
+        assert states(pod) == ["the agent is off"] * 3
 
-    assert serve(node_app("express")).states == ["the agent is off"]
-    app = serve(node_app("express"), pod.volume.path)
-    pod.paused_hook(app)
-    assert ask(pod.connect(app), "/ready").will_close
+
+def test_a_container_that_restarts_after_its_hook_comes_back_serving():
+    with Pod(agent="node", **node_routes("http"), **LONG) as pod:
+        stop = pod.delete()
+        pod.wait_log("leaving")
+        pod.kill()  # It leaves `leaving` behind.
+        stop.result()
+        pod.restart()
+        time.sleep(0.3)  # Three looks.
+        assert not pod.get("/work").will_close
+        pod.delete()
+        pod.wait_until(lambda: pod.get("/work").will_close, "the second hook")
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("kind", ["cluster", "threads"])
+def test_each_worker_reports_also_one_that_starts_during_the_delay(kind):
+    def reporters():
+        return sorted(int(path.suffix[1:]) for path in pod.path(STATE).glob("report.*[0-9]"))
+
+    with Pod(agent="node", **node_routes(kind), **LONG) as pod:
+        assert pod.retires("/work")
+        if kind == "cluster":
+            wait_for(lambda: len(reporters()) == 2, "both workers")
+            pod.exec(["sh", "-c", f"kill -9 {reporters()[0]}"])
+            wait_for(lambda: len(reporters()) == 3, "the new worker")
+        assert all(pod.get("/work").will_close for _ in range(6))
+        assert (states(pod), 1 in reporters()) == (["leaving"], False)
+
+
+@pytest.mark.matrix
+def test_the_agent_outlives_a_shortage_of_file_descriptors():
+    routes = node_routes("http")
+    routes["command"][:0] = ["prlimit", "--nofile=64"]
+    with Pod(agent="node", **routes) as pod:
+        with ExitStack() as crowd:
+            for _ in range(64):
+                crowd.enter_context(socket.create_connection(("127.0.0.1", pod.port)))
+            wait_for(lambda: len(os.listdir(f"/proc/{pod.pid}/fd")) == 64, "the shortage")
+            stop = pod.delete()
+            time.sleep(0.5)
+        assert (stop.result().status, states(pod)) == (143, ["leaving", "draining", "stopped"])
+
+
+@pytest.mark.matrix
+def test_sockets_that_are_handed_to_a_child_are_not_kept_or_counted():
+    script = """
+        const child = require("child_process").fork("child.js");
+        const sockets = [];
+        const server = require("http").createServer().listen(process.env.PORT, "127.0.0.1");
+        server.pauseOnConnect = true;
+        server.on("connection", (socket) => {
+          gc();
+          child.send(sockets.filter((each) => each.deref()).length, socket);
+          sockets.push(new WeakRef(socket));
+        });
+    """
+    child = (
+        """process.on("message", (kept, socket) => socket.on("error", () => {}).end(`${kept}`))"""
+    )
+    files = {"main.js": script, "child.js": child}
+    with Pod([node(), "--expose-gc", "main.js"], "node", files=files, **LONG) as pod:
+        for _ in range(100):
+            with socket.create_connection(("127.0.0.1", pod.port), timeout=30) as sock:
+                kept = int(sock.recv(10))
+        assert kept < 70
+        pod.delete()
+        pod.wait_log("leaving")
+        assert "ports=" in (pod.path(STATE) / "report.1").read_text().split()
+
+
+NEXT = "node_modules/next/dist/bin/next start --hostname 127.0.0.1 --port @PORT"
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize(
+    ("app", "version", "command"),
+    [("express", None, None), ("fastify", "26", "server.js"), ("next", "26", NEXT)],
+    ids=["express-under-npm", "fastify", "next"],
+)
+def test_a_framework_loses_no_request_under_load(app, version, command):
+    words = [node(version), *command.split()] if command else [need("npm"), "start"]
+    with (
+        Pod(words, "node", cwd=node_app(app), image_env=QUIET_NODE) as pod,
+        Pod(**node_routes("http")) as new,
+        Load(pod.port) as load,
+    ):
+        stop = pod.delete()
+        pod.wait_log("leaving")
+        load.port = new.port
+        assert stop.result().status != 137
+        load.wait_more()
+        assert (load.failures, states(pod)) == ([], ["leaving", "draining", "stopped"])
+
+
+@pytest.mark.matrix
+@pytest.mark.parametrize("theirs", ["--require ./tracing.cjs", "--require dd-trace/init"])
+def test_a_tracer_and_the_agent_both_load_in_either_order(theirs):
+    env = {
+        "DD_TRACE_AGENT_URL": f"http://127.0.0.1:{free_port()}",
+        "DD_INSTRUMENTATION_TELEMETRY_ENABLED": "false",
+        "DD_REMOTE_CONFIGURATION_ENABLED": "false",
+        "DD_CRASHTRACKING_ENABLED": "false",
+        "DD_TRACE_STARTUP_LOGS": "false",
+    }
+    ours = "--require=/k8s-grace/node/agent.cjs"
+
+    def run(options, before=()):
+        variables = env | {"NODE_OPTIONS": options}
+        command = [*before, node("26"), "server.js"]
+        with Pod(command, "node", cwd=node_app("traced"), env=variables) as pod:
+            stop = pod.delete()
+            pod.wait_log("leaving")
+            response = pod.get()
+            return response.text, response.will_close, stop.result().status
+
+    # An injector that is preloaded too may put its option before ours.
+    after = later(lambda: run(theirs))
+    before = later(lambda: run(f"{theirs} {ours}", before=["env", "-u", "LD_PRELOAD"]))
+    assert after.result() == before.result() == (f"true {theirs}", True, 143)

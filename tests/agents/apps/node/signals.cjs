@@ -1,24 +1,27 @@
-// Ways in which apps treat SIGTERM. It prints what it sees, and never ends by itself.
+// A server with one way of treating SIGTERM, or with work that its first request begins.
+const { execFile } = require("node:child_process");
+const http = require("node:http");
+
 const again = () => process.kill(process.pid, "SIGTERM");
+const finish = () => console.log("finished");
+const exitSoon = () => setTimeout(() => process.exit(7), 100);
 
 const ways = {
   none() {},
-  handler: () => process.on("SIGTERM", () => setTimeout(() => process.exit(7), 100)),
-  once: () => process.once("SIGTERM", () => setTimeout(() => process.exit(7), 100)),
-  raises: () =>
-    process.once("SIGTERM", () => {
-      console.log("cleaned up");
-      again();
-    }),
+  handler: () => process.on("SIGTERM", exitSoon),
+  once: () => process.once("SIGTERM", exitSoon),
+  raises: () => process.once("SIGTERM", finish).once("SIGTERM", again),
   removed: () => process.on("SIGTERM", again).removeAllListeners("SIGTERM"),
-  "signal-exit": () => require("signal-exit").onExit(() => console.log("cleaned up")),
-  "once-beside-signal-exit": () => {
-    ways.once();
-    ways["signal-exit"]();
-  },
+  "signal-exit": () => require("signal-exit").onExit(finish),
+  "once-beside-signal-exit": () => ways.once() && ways["signal-exit"](),
+  child: () => execFile("sleep", ["2.5"], finish),
+  call: () => fetch(process.env.SLOW).then(finish),
+  interval: () => setInterval(() => {}, 1000),
 };
 
-console.log(`${process.listenerCount("SIGTERM")} listeners, emit ${Object.hasOwn(process, "emit")}`);
-ways[process.argv[2]]();
-setInterval(() => {}, 1000);
-console.log("ready");
+http
+  .createServer((request, response) => {
+    ways[process.argv[2]]();
+    response.end();
+  })
+  .listen(process.env.PORT, "127.0.0.1");
