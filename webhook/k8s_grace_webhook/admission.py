@@ -102,7 +102,8 @@ def _fault_of(patch: Sequence[Object], pod: Object) -> dict[str, object]:
     This changes `pod`, of which only the name is still needed: a copy could be 32 MiB.
     """
     try:
-        jsonpatch.apply_patch(pod, patch, in_place=True)
+        for step in patch:  # not apply_patch, which parses each step twice
+            jsonpatch.JsonPatch.operations[step["op"]](step).apply(pod)
     except (jsonpatch.JsonPatchException, jsonpatch.JsonPointerException) as error:
         # Not its text, which quotes the Pod.
         return {"error": type(error).__name__, "paths": [step.get("path") for step in patch[:20]]}

@@ -35,7 +35,9 @@ def create_app(admission: Admission, unready: Callable[[], str], shutdown_delay:
 
 
 def create_api(admission: Admission, unready: Callable[[], str]) -> FastAPI:
-    api, bodies, executors = FastAPI(openapi_url=None), BodyReader(), Executors(admission)
+    # With its telemetry on, FastAPI looks for a provider at each request.
+    api = FastAPI(openapi_url=None, telemetry={"tracing": False, "metrics": False, "logs": False})
+    bodies, executors = BodyReader(), Executors(admission)
     metrics.BYTES_IN_FLIGHT.set_function(lambda: bodies.in_flight)
     metrics.READY.set_function(lambda: not unready())
 

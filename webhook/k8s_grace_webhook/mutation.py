@@ -1,9 +1,10 @@
 """What to do to one Pod. No HTTP here."""
 
 from collections.abc import Collection, Sequence
+from functools import lru_cache
 from typing import NamedTuple
 
-from k8s_grace_engine.base.fields import Object, dig_texts
+from k8s_grace_engine.base.fields import Object, Path, dig_texts
 from k8s_grace_engine.base.settings import NONE, OWN_DELAY, Settings
 from k8s_grace_engine.hooks.effect import UNKNOWN
 from k8s_grace_engine.model.annotations import STATUS
@@ -57,7 +58,9 @@ def decide(
     found = workloads_in(document)
     if not found:
         return Decision("partial")
-    workload = found[0]._replace(namespace=review.namespace)
+    workload = found[0]
+    if workload.namespace != review.namespace:
+        workload = workload._replace(namespace=review.namespace)
 
     # Planning from the Pod as it was before our first pass makes a second pass change nothing,
     # and a sidecar that arrived in between count as if it had always been there.
@@ -68,9 +71,12 @@ def decide(
     if earlier and earlier.version < VERSION:
         settings = settings._replace(agent=NONE)
     before = workload._replace(pod=earlier.undone(workload.pod)) if earlier else workload
-    settings = settings._replace(offers_agents=bool(image))
+    if settings.offers_agents != bool(image):
+        settings = settings._replace(offers_agents=bool(image))
     subject, refusals = assess_for_webhook(before, settings, earlier.agents if earlier else None)
     decision = _decide(document, workload, subject, earlier, image)
+    if not (refusals or subject.budget.agents):
+        return decision
     warnings = [*decision.warnings, *(_no_agent(x) for x in refusals if x.annotation)]
     if earlier:  # the first pass has counted them
         return decision._replace(warnings=warnings)
@@ -205,5 +211,9 @@ def _has_room(document: Object, status: str) -> bool:
 
 def _operation(edit: Edit) -> Object:
     # "add" also replaces, and unlike "replace" it cannot fail for a field that is absent.
-    steps = [str(step).replace("~", "~0").replace("/", "~1") for step in edit.path]
-    return {"op": "add", "path": "/" + "/".join(steps), "value": edit.value}
+    return {"op": "add", "path": _pointer(edit.path), "value": edit.value}
+
+
+@lru_cache(maxsize=256)
+def _pointer(path: Path) -> str:
+    return "".join("/" + str(step).replace("~", "~0").replace("/", "~1") for step in path)

@@ -1,6 +1,7 @@
 """What a Pod's namespace, its spec and its images' names say of the system that it runs on."""
 
 import re
+from functools import lru_cache
 
 from ..base.fields import Object, dig, dig_list, dig_text
 
@@ -13,6 +14,7 @@ _PLATFORM_NAMESPACES = (
 )
 
 
+@lru_cache(maxsize=256)
 def is_platform_namespace(name: str) -> bool:
     return re.fullmatch(_PLATFORM_NAMESPACES, name) is not None
 

@@ -177,7 +177,10 @@ def _with_budget(subject: Assessment) -> Pod:
         else sleep_hook(seconds, subject.settings.native_sleep)
         for container, seconds in budget.sleeps
     }
-    return hooked(pod.with_hooks(added).with_variables(budget.variables), budget.agents)._replace(
+    pod = pod.with_hooks(added)
+    if budget.variables or budget.agents:
+        pod = hooked(pod.with_variables(budget.variables), budget.agents)
+    return pod._replace(
         grace=budget.grace,
         injected=True,
         grace_is_set=pod.grace_is_set or budget.grace != pod.grace,

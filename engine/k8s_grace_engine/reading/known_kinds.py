@@ -127,11 +127,9 @@ def known_workload(document: Object, base: Path, kind: Kind) -> Workload | None:
     # OpenShift fills in images from triggers.
     imageless = lacks_image(pod) and "triggers" not in outer
     partial = fields.incomplete or unbound or imageless or _has_directive(spec)
-    return plain_workload(document, pod, family, partial, fields)._replace(
-        owner=owner,
-        replicas=replicas,
-        replicas_path=(*base, "spec", "replicas") if kind.scales else None,
-        rollout=rollout,
+    replicas_path = (*base, "spec", "replicas") if kind.scales else None
+    return plain_workload(
+        document, pod, family, partial, fields, owner, replicas, replicas_path, rollout
     )
 
 
@@ -142,7 +140,15 @@ def _level(path: Path, built_in: bool) -> Shape:
 
 
 def plain_workload(
-    document: Object, pod: Pod, family: str, partial: bool, fields: Fields
+    document: Object,
+    pod: Pod,
+    family: str,
+    partial: bool,
+    fields: Fields,
+    owner: Owner | None = None,
+    replicas: int | None = None,
+    replicas_path: Path | None = None,
+    rollout: Rollout | None = None,
 ) -> Workload:
     metadata = document.get("metadata")
     return Workload(
@@ -153,11 +159,11 @@ def plain_workload(
         pod,
         partial,
         our_annotations(metadata),
-        owner=None,
-        replicas=None,
-        replicas_path=None,
-        rollout=None,
-        faults=tuple([fault for fault in fields.faults if not (partial and fault.dangling)]),
+        owner,
+        replicas,
+        replicas_path,
+        rollout,
+        tuple([fault for fault in fields.faults if not (partial and fault.dangling)]),
     )
 
 
