@@ -59,6 +59,7 @@
             <manifestEntries>
               <!-- No Boot-Class-Path: it turns off class data sharing for the app's classes. -->
               <Premain-Class>k8sgrace.agent.Agent</Premain-Class>
+              <Can-Retransform-Classes>true</Can-Retransform-Classes>
             </manifestEntries>
           </archive>
         </configuration>

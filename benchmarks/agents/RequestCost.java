@@ -13,17 +13,27 @@ public final class RequestCost {
   private RequestCost() {}
 
   public static void main(String[] arguments) throws Exception {
-    Calls.nettyCreated(); // The watcher runs meanwhile, as in an app.
+    Calls.grpcStarted(arguments); // The watcher runs meanwhile, as in an app.
     double[] rounds = new double[11];
     for (int round = 0; round < rounds.length; round++) {
       long start = System.nanoTime();
       for (int i = 0; i < REQUESTS; i++) {
         Object request = new Object();
-        Calls.nettyConnected(request);
-        Calls.nettyWrites(request);
-        Calls.nettyWrites(request);
+        Calls.reactorConnected(request);
+        Calls.reactorReads(request, request);
+        Calls.reactorWrites(request, request);
+        Calls.reactorWrites(request, request);
+        Calls.nettyEncodesHead(request);
+        Calls.nettyHttp2Reads(request, request);
+        Calls.tomcatReads(request);
         Calls.tomcatResponds(request);
-        Calls.jettyResponds(request, request);
+        Calls.tomcatWrites(request);
+        for (int action = 0; action < 10; action++) {
+          Calls.tomcatActs(request);
+          Calls.tomcatDone(request);
+        }
+        Calls.jettyHandles(request);
+        Calls.jettySends(request);
         Calls.sentinelEnters(request, request);
       }
       rounds[round] = (System.nanoTime() - start) / 1000.0 / REQUESTS;

@@ -5,15 +5,16 @@ import signal
 import subprocess
 import time
 from contextlib import ExitStack
+from unittest.mock import ANY
 
 import pytest
 
 from agents.samples import Pod
 from drain.processes import environment, fetch, replace_under_load
 from support import spring
-from support.agents import Volume, built_jar
+from support.agents import Volume
 from support.programs import free_port
-from support.spring import agent_lines, answer, jdk, post
+from support.spring import QUICK, agent_lines, answer, jdk, post, report
 
 KEPT, RETIRED = (200, False), (200, True)
 
@@ -91,31 +92,40 @@ def test_only_the_agent_saves_requests_under_a_shell_as_pid_1(run, agent):
 
 
 def test_the_jar_named_twice_the_apps_options_and_jcmd(tomcat, leave, volume):
-    own = f"-Dsample.name=mine {volume.env['_JAVA_OPTIONS']}"
-    replaced = {"K8S_GRACE_REPLACED": "-Dpassword=secret"}
-    app = tomcat(JAVA_TOOL_OPTIONS=own, **replaced)
+    own = f"-Dsample.name=mine -javaagent:{volume.path}/java/agent.jar"
+    app = tomcat(JAVA_TOOL_OPTIONS=own)
     assert fetch(app.port, "/") == (200, "mine")
-    (warning,) = agent_lines(app)
-    assert "envFrom" in warning and "secret" not in app.log
+    assert agent_lines(app) == []
 
     leave(volume, delay=600)
     app.wait_log("k8s-grace: leaving")
-    jcmd = execute(jdk("jcmd"), app.pid, "Thread.print", **volume.env, **replaced)
+    jcmd = execute(jdk("jcmd"), app.pid, "Thread.print", **volume.env)
     assert (jcmd.returncode, jcmd.stdout.count('"k8s-grace: follow the hook"')) == (0, 1)
-    assert jcmd.stderr == f"Picked up _JAVA_OPTIONS: {volume.env['_JAVA_OPTIONS']}\n"
-    assert [path.name for path in volume.state.glob("busy.*")] == [f"busy.{app.pid}"]
+    assert "k8s-grace: " not in jcmd.stderr
+    assert [path.name for path in volume.state.glob("report.*")] == [f"report.{app.pid}"]
+    assert report(volume) == {"state": "leaving", "ports": str(app.port), "busy": ANY}
 
 
-def test_a_jvm_with_no_known_server_gets_no_thread_and_no_line(volume, tmp_path):
-    compile_java(
-        tmp_path,
-        Threads="""class Threads { public static void main(String[] a) {
-            Thread.getAllStackTraces().keySet().forEach(System.out::println); } }""",
-    )
-    unexpanded = {"K8S_GRACE_REPLACED": "$(_JAVA_OPTIONS)"}
-    child = execute(jdk("java"), "Threads", cwd=tmp_path, **volume.env, **unexpanded)
-    assert child.returncode == 0 and "main" in child.stdout
-    assert "k8s-grace:" not in child.stdout + child.stderr
+WORKER = """class Worker { public static void main(String[] a) {
+    var context = new org.springframework.context.support.GenericApplicationContext();
+    context.refresh();
+    io.netty.handler.codec.http2.Http2FrameCodecBuilder.forClient().build();
+    Thread.getAllStackTraces().keySet().forEach(System.out::println); } }"""
+
+
+def test_a_spring_worker_with_a_client_and_no_server_gets_no_thread_and_no_line(volume, tmp_path):
+    (tmp_path / "Worker.java").write_text(WORKER)
+    path = f"{spring.libraries(3, 'netty')}/*"
+    child = execute(jdk("java"), *QUICK, "-cp", path, "Worker.java", cwd=tmp_path, **volume.env)
+    assert child.returncode == 0 and "Thread[main" in child.stdout, child.stderr
+    assert "agent.jar" in child.stderr and "k8s-grace:" not in child.stdout + child.stderr
+
+
+def test_under_a_security_manager_it_is_off_in_one_line(volume):
+    options = [f"-javaagent:{volume.path}/java/agent.jar", "-Djava.security.manager"]
+    ran = execute(jdk("java"), *options, "-version", K8S_GRACE_AGENT_DIR=volume.state)
+    (line,) = [line for line in ran.stderr.splitlines() if "k8s-grace:" in line]
+    assert ran.returncode == 0 and line.startswith("k8s-grace: the agent is off: ")
 
 
 def test_without_its_directory_variable_the_agent_does_nothing(tomcat):
@@ -135,7 +145,8 @@ def test_a_class_loader_that_cannot_see_the_agent_keeps_its_classes(tomcat, leav
 
 STRANGE_TOMCAT = {
     "Http11Processor": """package org.apache.coyote.http11;
-        public class Http11Processor { public void %s() { System.out.println("served"); } }""",
+        public class Http11Processor { void prepareRequest() {} void dispatchEndRequest() {}
+            public void %s() { System.out.println("served"); } }""",
     "AbstractHttp11Protocol": """package org.apache.coyote.http11;
         public class AbstractHttp11Protocol {}""",
     "Main": """package org.apache.coyote.http11;
@@ -178,22 +189,6 @@ def test_a_directory_that_the_app_cannot_write_to(volume, tomcat):
     assert answer(post(app)) == RETIRED
 
 
-def test_durations_are_read_as_the_hook_reads_them(tmp_path):
-    nan = "NaN"
-    table = {"10": "10.0", "10s": "10.0", " 1.5m ": "90.0", "0": "0.0", "10080m": "604800.0"}
-    table |= dict.fromkeys(["", "10081m", "-1", "1e3", ".5", "5.", "1h", "10 s", "1" * 10], nan)
-    compile_java(
-        tmp_path,
-        Read="""class Read { public static void main(String[] texts) throws Exception {
-            var seconds = Class.forName("k8sgrace.agent.Delay")
-                .getDeclaredMethod("seconds", String.class);
-            seconds.setAccessible(true);
-            for (String text : texts) System.out.println(seconds.invoke(null, text)); } }""",
-    )
-    read = execute(jdk("java"), "-cp", f".:{built_jar()}", "Read", *table, cwd=tmp_path)
-    assert read.stdout.split() == list(table.values())
-
-
 @pytest.mark.matrix
 def test_opentelemetrys_agent_still_traces(tomcat, leave, volume):
     (otel,) = spring.libraries(3, "opentelemetry").glob("opentelemetry-javaagent-*.jar")
@@ -207,22 +202,17 @@ def test_opentelemetrys_agent_still_traces(tomcat, leave, volume):
 
 
 @pytest.mark.matrix
-def test_a_jre_without_java_instrument_does_not_start_as_the_manual_warns(volume, tmp_path):
-    jre = tmp_path / "jre"
-    assert execute(jdk("jlink"), "--add-modules", "java.base", "--output", jre).returncode == 0
-    assert execute(jre / "bin/java", "-version").returncode == 0
-    refused = execute(jre / "bin/java", "-version", **volume.env)
-    assert refused.returncode == 1
-    assert "Could not find agent library instrument" in refused.stdout + refused.stderr
+def test_with_an_aot_cache_that_has_loaded_tomcat_before_the_agent(run, leave, volume, tmp_path):
+    java, sample, cache = spring.java_of(25), spring.app("Plain", "tomcat"), tmp_path / "app.aot"
 
+    def start(option, env):
+        port = free_port()
+        command = sample.command("--add-modules=java.instrument", *option, java=java)
+        return run([*command, port], port, env=env, cwd=tmp_path).wait_status(200, "/")
 
-@pytest.mark.matrix
-def test_a_jvm_reads_a_class_archive_but_will_not_write_one_as_the_manual_warns(volume, tmp_path):
-    archive = tmp_path / "classes.jsa"
-    write = [jdk("java"), f"-XX:ArchiveClassesAtExit={archive}", "-version"]
-    refused = execute(*write, **volume.env)
-    assert refused.returncode == 1
-    assert "AllowArchivingWithJavaAgent" in refused.stdout + refused.stderr
-    assert execute(*write).returncode == 0
-    read = [jdk("java"), f"-XX:SharedArchiveFile={archive}", "-Xshare:on", "-version"]
-    assert execute(*read, **volume.env).returncode == 0
+    training = start([f"-XX:AOTCacheOutput={cache}"], {})
+    training.signal()
+    training.wait(240)
+    app = start([f"-XX:AOTCache={cache}", "-XX:AOTMode=on"], volume.env)
+    assert leave(volume, delay=0.5).wait() == 0
+    assert answer(post(app)) == RETIRED

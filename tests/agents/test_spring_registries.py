@@ -14,7 +14,7 @@ from drain.test_real_registries import start_consul, zookeeper  # noqa: F401
 from support import spring
 from support.agents import Volume
 from support.programs import free_port, wait_for
-from support.spring import agent_lines, launch, ready
+from support.spring import agent_lines, launch, ready, report
 
 pytestmark = pytest.mark.matrix
 JSON = {"Content-Type": "application/json", "Accept": "application/json"}
@@ -37,8 +37,7 @@ class Fleet:
         }
         self.settings = settings | REFRESHABLE | {"spring.application.name": "sample"}
         service, caller = spring.service(registry), spring.caller(registry)
-        env = volume.env | {"K8S_GRACE_PLANNED_DELAY": "10"}
-        self.service = launch(run, service, self.settings, env)
+        self.service = launch(run, service, self.settings, volume.env)
         self.caller = launch(run, caller, settings | calling)
         ready(self.service)
         ready(self.caller)
@@ -83,10 +82,9 @@ class Fleet:
         assert closing and trouble not in closing
 
     def assert_said(self, registry, lag):
-        advice, leaving, left = agent_lines(self.service)
-        assert f"through {registry} " in advice and "the delay is 10 s" in advice
-        assert f'k8s-grace/delay: "{lag}"' in advice
-        assert (leaving.partition(":")[0], left) == ("leaving", f"left {registry}")
+        said = {line.partition(":")[0] for line in agent_lines(self.service)}
+        assert said == {"leaving", f"left {registry}"}
+        assert report(self.volume)["lag"] == str(lag)
 
 
 @pytest.fixture
@@ -150,21 +148,18 @@ def test_boot_2_and_4_leave_a_eureka_that_was_down_at_first(run, leave, volume):
         "eureka.instance.lease-renewal-interval-in-seconds": 120,
     }
 
-    def start(boot, release, **delays):
+    def start(boot, release):
         service, java = (
             spring.app("Service", "tomcat", "eureka", boot=boot),
             spring.java_of(release),
         )
-        return launch(run, service, eureka.client | settings, volume.env | delays, java=java)
+        return launch(run, service, eureka.client | settings, volume.env, java=java)
 
-    old = start(2, 8, K8S_GRACE_PLANNED_DELAY="95", K8S_GRACE_DELAY="1.5m")
-    new = start(4, 25, K8S_GRACE_PLANNED_DELAY="95")
+    old = start(2, 8)
+    new = start(4, 25)
     for service in old, new:  # A refresh gives each a new Eureka client, which the agent must find.
         refresh(ready(service))
     wait_for(lambda: eureka.statuses() == ["UP", "UP"], "both to register")
-    (advice,) = agent_lines(old)
-    assert "the delay is 90 s" in advice and "remove K8S_GRACE_DELAY" in advice
-    assert agent_lines(new) == []
 
     eureka.server.kill()
     leave(volume, delay=600)
@@ -211,9 +206,18 @@ def test_spring_on_an_unknown_server_says_so_and_still_leaves(run, leave, volume
     assert json.loads(fetch(agent.port, "/v1/agent/services")[1]) == {}
     app.wait_status(503, spring.READINESS)
     assert spring.answer(spring.post(app)) == (200, False)
-    assert hook.wait() == 0 and "no agent answered" in hook.log
-    unknown, _ = agent_lines(app)
-    assert "not Tomcat, Reactor Netty or Jetty" in unknown
+    assert hook.wait() == 0
+    app.wait_log(f"it does not count work on port {app.port}")
+    assert "server is not Tomcat" in app.log and report(volume)["lag"] == "35"
+
+
+def test_consul_keeps_the_entry_of_an_app_that_asks_for_that(run, leave, volume, start_consul):  # noqa: F811
+    agent = start_consul()
+    settings = consul_client(agent) | {"spring.cloud.consul.discovery.deregister": "false"}
+    app = ready(launch(run, spring.service("consul"), settings, volume.env))
+    assert leave(volume, delay=1).wait() == 0
+    assert "service" in fetch(agent.port, "/v1/agent/services")[1]
+    assert "stays listed in Consul" in app.log and "lag" not in report(volume)
 
 
 def test_zookeeper_and_the_uri_of_drains_node(run, leave, volume, sample, zookeeper):  # noqa: F811

@@ -32,7 +32,7 @@ def test_the_gate_closes_to_new_requests_alone(run, leave, tmp_path, boot):
     # The app's list of system rules is what a dashboard or a writable data source would store.
     checkout_gate.touch()
     told = checkout.getresponse().read().decode()
-    assert told == "qps 1000.0, ledger passed, forbidden blocked, bank passed, rpc blocked"
+    assert told == "qps 1000.0, ledger passed, forbidden blocked, bank passed, rpc passed"
     assert answer(post(app)) == (429, True)  # The checkout has reloaded the rules.
 
     resumed_gate.touch()  # Spring MVC takes an async request through Sentinel a second time.

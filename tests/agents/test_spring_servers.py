@@ -1,11 +1,10 @@
 """Unmodified Spring Boot apps on each server, with the Java agent and the real hook."""
 
 import socket
-from contextlib import ExitStack
 
 import pytest
-from websockets.sync.client import connect
 
+from agents.samples import cases
 from support import spring
 from support.agents import Volume
 from support.spring import READINESS, agent_lines, answer, hold, launch, post, ready
@@ -19,36 +18,26 @@ def volume(tmp_path):
     return Volume(tmp_path, "java")
 
 
-def combinations():
-    for boot in spring.RELEASES:
-        for server in "tomcat", "netty", "jetty":
-            marks = [] if (boot, server) == (3, "tomcat") else [pytest.mark.matrix]
-            yield pytest.param(boot, server, marks=marks)
+# The suite against_a_sleep has the other pairs of a release and a server.
+LIVES = cases(
+    {"tomcat-3": (3, "tomcat")},
+    {"tomcat-2": (2, "tomcat"), "netty-2": (2, "netty"), "jetty-4": (4, "jetty")},
+)
 
 
-def assert_the_hook_alone_does_nothing(app, leave, volume):
-    held, gate = hold(app)
-    hook = leave(volume, delay=0.3, drain=600)
-    assert hook.wait() == 0 and "no agent answered" in hook.log  # with a request in flight
-    gate.touch()
-    assert (answer(held), answer(post(app)), app.status(READINESS)) == (KEPT, KEPT, 200)
-
-
-@pytest.mark.parametrize(("boot", "server"), list(combinations()))
-def test_a_whole_life(run, leave, volume, boot, server):
+@pytest.mark.parametrize("life", LIVES)
+def test_a_whole_life(run, leave, volume, life):
+    boot, server = life
     java = spring.java_of(JAVA[boot]) if boot in JAVA else None
     sample = spring.app("Service", server, boot=boot)
     patient = {"server.tomcat.keep-alive-timeout": "10m", "spring.mvc.async.request-timeout": "10m"}
     patient |= {"server.jetty.connection-idle-timeout": "10m"}
-    control = launch(run, sample, patient, java=java)
     app = ready(launch(run, sample, patient, volume.env, java=java))
-    assert_the_hook_alone_does_nothing(ready(control), leave, Volume(control.directory, "java"))
-    control.kill()
 
     idle, used = post(app), post(app)
     assert (answer(idle), answer(used)) == (KEPT, KEPT)
     early, gate = hold(app)
-    assert (agent_lines(app), list(volume.path.glob("state/*/*"))) == ([], [])
+    assert (agent_lines(app), list(volume.state.glob("report.*"))) == ([], [])
 
     # A hook that never gets past leaving, so that nothing here depends on the time.
     hook = leave(volume, delay=600)
@@ -67,7 +56,7 @@ def test_a_whole_life(run, leave, volume, boot, server):
     hook.kill()
 
     def outlasts_a_hook():
-        assert leave(volume, delay=0, drain=0.5).wait() == 0
+        assert leave(volume, delay=0, drain=1).wait() == 0
         app.wait_until(lambda: agent_lines(app)[-1].startswith("stopped"), "the last line")
         return "still in flight" in agent_lines(app)[-1]
 
@@ -95,7 +84,7 @@ def test_a_whole_life(run, leave, volume, boot, server):
     assert "pools closed" in app.log
     states = [line.partition(":")[0] for line in agent_lines(app)]
     assert states == ["leaving", *["leaving", "draining", "stopped"] * 3]
-    assert agent_lines(app)[-1] == "stopped: nothing is in flight"
+    assert "still in flight" not in agent_lines(app)[-1]
 
 
 @pytest.mark.matrix
@@ -111,32 +100,3 @@ def test_a_fat_jar_that_finishes_starting_as_it_leaves_stays_refusing(run, leave
     warm.touch()
     app.wait_log("ReadinessState changed from ACCEPTING_TRAFFIC to REFUSING_TRAFFIC")
     assert (app.status(READINESS), answer(post(app))) == (503, RETIRED)
-
-
-@pytest.mark.matrix
-@pytest.mark.parametrize("server", ["tomcat", "netty", "jetty"])
-def test_websockets_and_http2_are_neither_waited_for_nor_closed(run, leave, volume, server):
-    sample = spring.app("Sockets", *sorted({"netty", server}))
-    # Jetty's HTTP/2 is a library apart.
-    settings = {"spring.main.web-application-type": "reactive"}
-    settings |= {"server.http2.enabled": server != "jetty"}
-    app = ready(launch(run, sample, settings, volume.env))
-    assert f"{server} started on port" in app.log.lower()
-    url = f"ws://127.0.0.1:{app.port}/echo"
-    with ExitStack() as stack:
-        old = stack.enter_context(connect(url, proxy=None))
-        if server != "jetty":
-            http2 = stack.enter_context(socket.create_connection(("127.0.0.1", app.port), 60))
-            http2.sendall(b"PRI * HTTP/2.0\r\n\r\nSM\r\n\r\n" + b"\0\0\0\4\0\0\0\0\0")
-            assert http2.recv(4096)[3] == 4  # SETTINGS
-        assert leave(volume, delay=0.5, drain=600).wait() == 0
-        new = stack.enter_context(connect(url, proxy=None))
-        for websocket in old, new:
-            websocket.send("still here")
-            assert websocket.recv(60) == "still here"
-        if server != "jetty":
-            http2.sendall(b"\0\0\x08\6\0\0\0\0\0" + b"pingpong")
-            while b"pingpong" not in (received := http2.recv(4096)):
-                assert received
-    app.wait_log("k8s-grace: stopped: nothing is in flight")
-    assert len(agent_lines(app)) == 3

@@ -1,4 +1,4 @@
-"""The sample Spring apps, which know nothing of k8s-grace. Spring's properties configure them."""
+"""The sample Java apps, most of them on Spring, which know nothing of k8s-grace."""
 
 import os
 import subprocess
@@ -18,7 +18,9 @@ RELEASES = {
     3: {"boot": "3.5.16", "cloud": "2025.0.0", "alibaba": "2025.0.0.0", "sentinel": "1.8.9"},
     4: {"boot": "4.2.0", "cloud": "2026.0.0"},
 }
+WITH_ACTUATOR = ("Service", "Guarded", "Caller", "EurekaServer")  # It slows the start.
 READINESS = "/actuator/health/readiness"
+REACTIVE = {"server.http2.enabled": "true", "spring.main.web-application-type": "reactive"}
 # Starts in half the time, and leaves the other core to the test.
 QUICK = ["-XX:TieredStopAtLevel=1", "-XX:+UseSerialGC", "-Xmx256m"]
 
@@ -44,7 +46,8 @@ def java_of(release):
 
 
 def versions(boot):
-    return [f"-D{name}={version}" for name, version in RELEASES[boot].items()]
+    renamed = ["-Djetty.http2=http2-server"] if boot == 2 else []
+    return [f"-D{name}={version}" for name, version in RELEASES[boot].items()] + renamed
 
 
 def libraries(boot, *profiles):
@@ -52,7 +55,7 @@ def libraries(boot, *profiles):
 
     def build(source, out):
         goal = ["dependency:copy-dependencies", f"-DoutputDirectory={out}"]
-        maven(source, *versions(boot), f"-P{','.join(profiles)}", *goal)
+        maven(source, *versions(boot), *(f"-P{name}" for name in profiles), *goal)
 
     name = "-".join(["spring", *RELEASES[boot].values(), *profiles])
     return cached(name, SAMPLES / "dependencies", build)
@@ -60,7 +63,7 @@ def libraries(boot, *profiles):
 
 def app(main, *profiles, boot=3):
     """One class of src/sample, compiled against those libraries."""
-    jars = libraries(boot, *profiles)
+    jars = libraries(boot, *profiles, *["actuator"] * (main in WITH_ACTUATOR))
 
     def build(source, out):
         for jar in jars.iterdir():
@@ -89,6 +92,31 @@ def caller(registry="eureka"):
 
 def eureka_server():
     return app("EurekaServer", "eureka-server")
+
+
+def reactive(server, boot=3):
+    """The routes of the suite against_a_sleep on WebFlux. Start it with REACTIVE."""
+    profiles = {
+        "netty": [],
+        "tomcat": ["tomcat", "old-tomcat"] if boot == 2 else ["tomcat"],
+        "jetty": ["jetty", "jetty-protocols"],
+    }
+    return app("Reactive", "netty", *profiles[server], boot=boot)
+
+
+def grpc_server(shaded=True):
+    """On $PORT of $HOST, by default loopback: the health service, and /sample.Sample/Work."""
+    return app("GrpcServer", "grpc-shaded" if shaded else "grpc")
+
+
+def dubbo_provider():
+    """$PROTOCOL (dubbo or tri) on $PORT of every address, listed in $ZOOKEEPER (HOST:PORT)."""
+    return app("DubboProvider", "dubbo")
+
+
+def dubbo_front():
+    """On $PORT of $HOST, /work goes on to a provider in $ZOOKEEPER. Other paths answer 200."""
+    return app("DubboFront", "dubbo")
 
 
 class FatJar(NamedTuple):
@@ -154,6 +182,22 @@ def agent_lines(process):
     return [line.partition(prefix)[2] for line in process.log.splitlines() if prefix in line]
 
 
+def leave_without_a_hook(process, volume):
+    """Order it to leave, and give the file of arrivals, which a hook would empty as it reads."""
+    volume.state.mkdir(parents=True, exist_ok=True)
+    arrivals = volume.state / "arrivals"
+    arrivals.touch()
+    (volume.state / "order").write_text("leaving 9 1 leaving\n")
+    process.wait_log("k8s-grace: leaving")
+    return arrivals
+
+
+def report(volume):
+    """What the one agent of this volume has reported, by name."""
+    (path,) = (path for path in volume.state.glob("report.*") if path.suffix != ".new")
+    return dict(word.split("=") for word in path.read_text().split())
+
+
 def post(process, path="/work", connection=None):
     """Send a request, and return the connection that its response will come on."""
     connection = connection or HTTPConnection("127.0.0.1", process.port, timeout=60)
@@ -168,9 +212,9 @@ def answer(connection):
     return response.status, response.getheader("Connection", "").lower() == "close"
 
 
-def hold(process, path="/held-async"):
+def hold(process, path="/held-async", served_by=None):
     """A request that is in flight until the file that is returned with it exists."""
     gate = process.directory / f"gate-{uuid4()}"
     connection = post(process, f"{path}?until={gate}")
-    process.wait_log(f"waiting for {gate}")
+    (served_by or process).wait_log(f"waiting for {gate}")
     return connection, gate

@@ -7,6 +7,12 @@
   <version>0</version>
   <packaging>pom</packaging>
 
+  <properties>
+    <grpc>1.75.0</grpc>
+    <dubbo>3.3.5</dubbo>
+    <jetty.http2>jetty-http2-server</jetty.http2>
+  </properties>
+
   <dependencyManagement>
     <dependencies>
       <dependency>
@@ -28,10 +34,6 @@
 
   <dependencies>
     <dependency>
-      <groupId>org.springframework.boot</groupId>
-      <artifactId>spring-boot-starter-actuator</artifactId>
-    </dependency>
-    <dependency>
       <groupId>org.springframework</groupId>
       <artifactId>spring-web</artifactId>
     </dependency>
@@ -48,11 +50,36 @@
 
   <profiles>
     <profile>
+      <id>actuator</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.springframework.boot</groupId>
+          <artifactId>spring-boot-starter-actuator</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
       <id>tomcat</id>
       <dependencies>
         <dependency>
           <groupId>org.springframework.boot</groupId>
           <artifactId>spring-boot-starter-web</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <!-- From before its sockets had locks. -->
+      <id>old-tomcat</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.tomcat.embed</groupId>
+          <artifactId>tomcat-embed-core</artifactId>
+          <version>9.0.65</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.tomcat.embed</groupId>
+          <artifactId>tomcat-embed-websocket</artifactId>
+          <version>9.0.65</version>
         </dependency>
       </dependencies>
     </profile>
@@ -166,6 +193,89 @@
           <groupId>com.alibaba.csp</groupId>
           <artifactId>sentinel-transport-common</artifactId>
           <version>${sentinel}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>jetty-protocols</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.eclipse.jetty.http2</groupId>
+          <artifactId>${jetty.http2}</artifactId>
+        </dependency>
+        <dependency>
+          <groupId>org.eclipse.jetty</groupId>
+          <artifactId>jetty-alpn-java-server</artifactId>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>grpc</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-netty</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-services</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-stub</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>grpc-shaded</id>
+      <dependencies>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-netty-shaded</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-services</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+        <dependency>
+          <groupId>io.grpc</groupId>
+          <artifactId>grpc-stub</artifactId>
+          <version>${grpc}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>dubbo</id>
+      <dependencies>
+        <dependency>
+          <groupId>org.apache.dubbo</groupId>
+          <artifactId>dubbo</artifactId>
+          <version>${dubbo}</version>
+        </dependency>
+        <dependency>
+          <groupId>org.apache.dubbo</groupId>
+          <artifactId>dubbo-zookeeper-curator5-spring-boot-starter</artifactId>
+          <version>${dubbo}</version>
+        </dependency>
+      </dependencies>
+    </profile>
+    <profile>
+      <id>sentinel-rpc</id>
+      <dependencies>
+        <dependency>
+          <groupId>com.alibaba.csp</groupId>
+          <artifactId>sentinel-apache-dubbo3-adapter</artifactId>
+          <version>1.8.6</version>
+        </dependency>
+        <dependency>
+          <groupId>com.alibaba.csp</groupId>
+          <artifactId>sentinel-grpc-adapter</artifactId>
+          <version>1.8.6</version>
         </dependency>
       </dependencies>
     </profile>

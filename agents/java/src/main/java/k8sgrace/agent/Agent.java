@@ -12,31 +12,25 @@ public final class Agent {
 
   /** Never throws, since that would stop the JVM. Runs twice if the jar is named twice. */
   public static void premain(String arguments, Instrumentation instrumentation) {
-    try {
-      String directory = System.getenv(DIRECTORY_VARIABLE);
-      if (loaded || directory == null || directory.isEmpty()) {
-        return;
-      }
-      loaded = true;
-      instrumentation.addTransformer(new Transformer());
-      warnOfReplacedOptions();
-    } catch (Throwable error) {
-      Log.failed("start the agent", error);
-    }
-  }
-
-  // The kubelet expands the reference only if envFrom brought such a variable.
-  private static void warnOfReplacedOptions() {
-    String replaced = System.getenv("K8S_GRACE_REPLACED");
-    if (replaced == null || replaced.isEmpty() || "$(_JAVA_OPTIONS)".equals(replaced)) {
+    if (loaded) {
       return;
     }
-    boolean jdkTool =
-        System.getProperty("sun.java.command", "").matches("(?s)(jdk|java|sun|com\\.sun)\\..*");
-    if (!jdkTool) {
-      Log.line(
-          "this container's own _JAVA_OPTIONS, from envFrom, was replaced by the agent's."
-              + " Repeat it in env, where it is kept");
+    loaded = true;
+    try {
+      String directory = System.getenv(DIRECTORY_VARIABLE);
+      if (directory == null || directory.isEmpty()) {
+        return;
+      }
+      Transformer transformer = new Transformer();
+      instrumentation.addTransformer(transformer, true);
+      // An AOT cache, or an agent before this one, may have loaded the classes already.
+      for (Class<?> type : instrumentation.getAllLoadedClasses()) {
+        if (transformer.changes(type)) {
+          instrumentation.retransformClasses(type);
+        }
+      }
+    } catch (Throwable error) {
+      Watcher.turnOff(error);
     }
   }
 }

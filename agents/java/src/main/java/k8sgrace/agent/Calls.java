@@ -1,62 +1,191 @@
 package k8sgrace.agent;
 
+import java.io.IOException;
+
 /**
- * What the changed classes call, on the app's threads. While the app serves, a request costs one
- * read of a volatile. No failure of the agent gets out.
+ * What the changed classes call, on the app's threads. While the app serves, a request costs a few
+ * reads of a volatile, and a Dubbo call is counted. No failure of the agent gets out.
  */
 public final class Calls {
-  private static final Tomcat TOMCAT = new Tomcat();
-  private static final Netty NETTY = new Netty();
-  private static final Jetty JETTY = new Jetty();
+  private static final String NOTE_ARRIVALS = "note the requests that still arrive";
+  private static final String COUNT_DUBBO = "count Dubbo's calls";
 
   private Calls() {}
 
   public static void tomcatCreated(Object protocol) {
-    TOMCAT.protocols.add(protocol);
-    Watcher.watch(TOMCAT);
+    Tomcat.SERVER.protocols.add(protocol);
+    Watcher.watch(Tomcat.SERVER);
   }
 
   public static void tomcatProcessorCreated(Object processor) {
-    TOMCAT.processors.add(processor);
+    Tomcat.SERVER.processors.add(processor);
+  }
+
+  public static void tomcatReads(Object processor) {
+    if (Watcher.leaving) {
+      Task.attempt(
+          NOTE_ARRIVALS, () -> Tomcat.arrived(processor, Reflect.read(processor, "request")));
+    }
   }
 
   public static void tomcatResponds(Object processor) {
     if (Watcher.leaving) {
-      retire(TOMCAT, () -> Tomcat.retire(processor));
+      retire(Tomcat.SERVER, () -> Tomcat.retire(processor));
     }
   }
 
-  public static void nettyCreated() {
-    Watcher.watch(NETTY);
-  }
-
-  public static void nettyConnected(Object context) {
-    NETTY.contexts.add(context);
-  }
-
-  public static void nettyWrites(Object message) {
+  public static void tomcatEndsAsync(Object processor) {
     if (Watcher.leaving) {
-      retire(NETTY, () -> Netty.retire(message));
+      retire(Tomcat.SERVER, () -> Tomcat.finishUpload(processor));
     }
   }
 
-  public static void jettyCreated() {
-    Watcher.watch(JETTY);
+  public static void tomcatHttp2Opened(Object handler) {
+    Tomcat.SERVER.http2Handlers.add(handler);
+  }
+
+  public static void tomcatHttp2Reads(Object handler, Object stream) {
+    if (Watcher.leaving) {
+      Task.attempt(
+          NOTE_ARRIVALS, () -> Tomcat.arrived(handler, Reflect.get(stream, "getCoyoteRequest")));
+    }
+  }
+
+  public static void tomcatWebSocketOpened(Object handler) {
+    Tomcat.SERVER.webSocketHandlers.add(handler);
+  }
+
+  /** Throws what the method that calls it throws when the client has gone. */
+  public static void tomcatWrites(Object response) throws IOException {
+    if (Watcher.leaving && !TomcatStreams.enter(response)) {
+      throw TomcatStreams.disconnect();
+    }
+  }
+
+  public static void tomcatActs(Object response) {
+    if (Watcher.leaving) {
+      TomcatStreams.enter(response);
+    }
+  }
+
+  public static void tomcatDone(Object response) {
+    if (Watcher.leaving) {
+      TomcatStreams.exit(response);
+    }
+  }
+
+  public static void tomcatRecycles(Object response) {
+    if (Watcher.leaving) {
+      TomcatStreams.forget(response);
+    }
+  }
+
+  public static void reactorBound(Object binding, Object listener) {
+    Task.attempt("follow Netty", () -> Reactor.SERVER.bound(binding, listener));
+  }
+
+  public static void reactorConnected(Object context) {
+    Reactor.SERVER.contexts.add(context);
+  }
+
+  public static void reactorReads(Object context, Object message) {
+    if (Watcher.leaving) {
+      Task.attempt(NOTE_ARRIVALS, () -> Reactor.arrived(context, message));
+    }
+  }
+
+  public static void reactorWrites(Object context, Object message) {
+    if (Watcher.leaving) {
+      retire(Reactor.SERVER, () -> Reactor.retire(context, message));
+    }
+  }
+
+  public static void reactorStreamOpened(Object context) {
+    ReactorStreams.HTTP2_STREAMS.add(context);
+  }
+
+  public static void reactorWebSocketOpened(Object operations) {
+    ReactorStreams.WEB_SOCKETS.add(operations);
+  }
+
+  public static void nettyEncodesHead(Object response) {
+    if (Watcher.leaving) {
+      retire(Reactor.SERVER, () -> Reactor.encodes(response));
+    }
+  }
+
+  public static void nettyEncodesFrame(Object context, Object frame) {
+    if (Watcher.leaving) {
+      Task.attempt("follow Netty's WebSockets", () -> ReactorStreams.frameSent(context, frame));
+    }
+  }
+
+  public static void nettyHttp2Opened(Object context) {
+    Netty.HTTP2.add(context);
+  }
+
+  public static void nettyHttp2Reads(Object context, Object headers) {
+    if (Watcher.leaving) {
+      Task.attempt(NOTE_ARRIVALS, () -> Netty.headersRead(context, headers));
+    }
+  }
+
+  public static void jettyStarted(Object connector) {
+    Jetty.SERVER.connectors.add(connector);
+    Watcher.watch(Jetty.SERVER);
   }
 
   public static void jettyConnected(Object connection) {
-    JETTY.connections.add(connection);
+    Jetty.SERVER.http1.add(connection);
   }
 
-  public static void jettyResponds(Object generator, Object response) {
+  public static void jettyHandles(Object request) {
     if (Watcher.leaving) {
-      retire(JETTY, () -> Jetty.retire(generator, response));
+      Task.attempt(NOTE_ARRIVALS, () -> Jetty.arrived(request));
     }
   }
 
+  public static void jettySends(Object sender) {
+    if (Watcher.leaving) {
+      retire(Jetty.SERVER, () -> Jetty.retire(sender));
+    }
+  }
+
+  public static void jettyHttp2Opened(Object connection) {
+    Jetty.SERVER.http2.add(connection);
+  }
+
+  public static void jettyWebSocketOpened(Object session) {
+    JettyStreams.WEB_SOCKETS.add(session);
+  }
+
+  public static void grpcStarted(Object server) {
+    Grpc.SERVER.servers.add(server);
+    Watcher.watch(Grpc.SERVER);
+  }
+
+  public static void dubboExports(Object protocol, Object invoker) {
+    Task.attempt("follow Dubbo", () -> Dubbo.SERVER.exported(protocol, invoker));
+  }
+
+  public static void dubboReceives(Object channel, Object message) {
+    essential(COUNT_DUBBO, () -> Dubbo.SERVER.received(channel, message));
+  }
+
+  public static void dubboSends(Object channel, Object message) {
+    essential(COUNT_DUBBO, () -> Dubbo.SERVER.sends(channel, message));
+  }
+
+  public static void dubboDisconnected(Object channel) {
+    Dubbo.SERVER.disconnected(channel);
+  }
+
+  /** A Spring app that serves nothing gets no thread. */
   public static void springRefreshed(Object context) {
     Readiness.CONTEXTS.add(context);
-    Watcher.start();
+    if (Task.ask("follow Spring", () -> Reflect.has(context, "getWebServer"))) {
+      Watcher.start();
+    }
   }
 
   public static boolean vetoRegister() {
@@ -91,7 +220,11 @@ public final class Calls {
   }
 
   private static void retire(Server server, Task task) {
-    if (!Task.attempt("retire " + server.name() + "'s connections", task)) {
+    essential("retire " + server.name() + "'s connections", task);
+  }
+
+  private static void essential(String what, Task task) {
+    if (!Task.attempt(what, task)) {
       Watcher.impaired = true;
     }
   }

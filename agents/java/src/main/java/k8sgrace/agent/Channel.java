@@ -4,6 +4,9 @@ import java.io.File;
 import java.io.IOException;
 import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
+import java.nio.file.Path;
+import java.nio.file.Paths;
+import java.nio.file.StandardCopyOption;
 
 /** The agent's side of the directory that agents/README.md describes. */
 final class Channel {
@@ -21,6 +24,8 @@ final class Channel {
   private final File directory;
   private final File order;
   private String lastText;
+  private File report;
+  private String lastReport;
 
   Channel(String directory) {
     this.directory = new File(directory);
@@ -45,17 +50,17 @@ final class Channel {
     }
   }
 
-  void holdHook() throws IOException {
-    busyFile().createNewFile();
-  }
-
-  void releaseHook() throws IOException {
-    Files.deleteIfExists(busyFile().toPath());
-  }
-
-  private File busyFile() throws IOException {
-    // Java 8 has no ProcessHandle.
-    return new File(directory, "busy." + Files.readSymbolicLink(new File("/proc/self").toPath()));
+  /** A new hook removes the reports that it finds, so one that is missing is written again. */
+  void report(String text) throws IOException {
+    if (report == null) { // Java 8 has no ProcessHandle.
+      report = new File(directory, "report." + Files.readSymbolicLink(Paths.get("/proc/self")));
+    }
+    if (!text.equals(lastReport) || !report.exists()) {
+      Path draft = Paths.get(report + ".new");
+      Files.write(draft, (text + "\n").getBytes(StandardCharsets.UTF_8));
+      Files.move(draft, report.toPath(), StandardCopyOption.ATOMIC_MOVE);
+      lastReport = text;
+    }
   }
 
   private String read() {

@@ -90,7 +90,7 @@ final class Injector extends ClassVisitor {
 
     @Override
     public void visitMaxs(int stack, int locals) {
-      super.visitMaxs(stack + 2, locals); // No call takes more than two objects.
+      super.visitMaxs(stack + 3, locals); // No call takes more than three objects.
     }
 
     private void call(Point point, String result) {

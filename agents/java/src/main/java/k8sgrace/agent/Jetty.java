@@ -1,18 +1,58 @@
 package k8sgrace.agent;
 
+import java.util.ArrayList;
+import java.util.Collection;
 import java.util.List;
 
-/** Jetty 9.4 to 12. A connection is an HttpConnection. */
+/** Jetty 9.4 to 12. A connection is an EndPoint. */
 final class Jetty implements Server {
-  final Noted connections = new Noted();
+  static final Jetty SERVER = new Jetty();
 
-  /** The generator is called again for each piece of the body, when it is too late to say so. */
-  static void retire(Object generator, Object response) throws Exception {
-    if (response != null
-        && Reflect.is(generator, "isIdle")
-        && (Integer) Reflect.get(response, "getStatus") >= 200) {
+  final Noted connectors = new Noted();
+
+  /** Each HttpConnection. */
+  final Noted http1 = new Noted();
+
+  /** Each HTTP2ServerConnection. */
+  final Noted http2 = new Noted();
+
+  /** It is given a Request from Jetty 12 on, and before that an HttpChannel. */
+  static void arrived(Object given) throws Exception {
+    if (Reflect.has(given, "getConnectionMetaData")) {
+      Arrivals.request(
+          Reflect.get(given, "getConnectionMetaData", "getConnection", "getEndPoint"),
+          Reflect.get(given, "getHttpURI", "getPath"),
+          Reflect.call(Reflect.get(given, "getHeaders"), "get", "user-agent"));
+    } else {
+      Object request = Reflect.get(given, "getRequest");
+      Arrivals.request(
+          Reflect.get(given, "getEndPoint"),
+          Reflect.get(request, "getRequestURI"),
+          Reflect.call(request, "getHeader", "user-agent"));
+    }
+  }
+
+  /** The sender runs again for each piece of the body, when it is too late to say so. */
+  static void retire(Object sender) throws Exception {
+    Object connection = Reflect.read(sender, "this$0");
+    Object generator = Reflect.get(connection, "getGenerator");
+    if (Reflect.is(generator, "isIdle")
+        && Reflect.number(Reflect.read(sender, "_info"), "getStatus") >= 200
+        && !pipelined(connection)) {
       Reflect.call(generator, "setPersistent", false);
     }
+  }
+
+  private static boolean pipelined(Object connection) throws Exception {
+    Object parser = Reflect.get(connection, "getParser");
+    if (Reflect.is(parser, "isChunking") && !Reflect.is(parser, "isComplete")) {
+      return false;
+    }
+    long owed =
+        Reflect.number(parser, "getContentLength") - Reflect.number(parser, "getContentRead");
+    return Unread.pipelined(
+        Unread.inBuffer(Reflect.read(connection, "_requestBuffer")) - Math.max(0, owed),
+        Reflect.get(connection, "getEndPoint", "getTransport"));
   }
 
   @Override
@@ -21,40 +61,105 @@ final class Jetty implements Server {
   }
 
   @Override
-  public boolean busy() throws Exception {
-    for (Object connection : connections.all()) {
-      if (speaksHttp1(connection) && inFlight(connection)) {
-        return true;
+  public List<Integer> ports() throws Exception {
+    List<Integer> ports = new ArrayList<>();
+    for (Object connector : connectors.all()) {
+      if (Reflect.has(connector, "getLocalPort")) {
+        ports.add((Integer) Reflect.get(connector, "getLocalPort"));
       }
     }
-    return false;
+    return ports;
   }
 
   @Override
-  public List<Object> connections() {
-    return connections.all();
-  }
-
-  @Override
-  public void closeIfIdle(Object connection) throws Exception {
-    // One whose request waits for a thread has parsed nothing yet, but no longer asks for input.
-    if (speaksHttp1(connection)
-        && !inFlight(connection)
-        && Reflect.is(connection, "isFillInterested")) {
-      Reflect.get(connection, "getEndPoint", "close");
+  public List<Connection> connections() throws Exception {
+    List<Connection> connections = new ArrayList<>();
+    for (Object own : inUse(http1)) {
+      Connection connection = connection(own);
+      connection.progress = Reflect.number(own, "getBytesIn");
+      // After its last response Jetty reads on, and drops what comes, until the caller closes.
+      if (!Reflect.is(own, "getParser", "isTerminated")) {
+        connection.requests = inFlight(own) ? 1 : 0;
+        connection.close = () -> closeIfIdle(own);
+      }
+      connections.add(connection);
     }
+    for (Object own : inUse(http2)) {
+      Connection connection = connection(own);
+      Object session = Reflect.get(own, "getSession");
+      connection.requests = Reflect.number(session, "getStreamCount");
+      connection.progress = Reflect.number(session, "getLastRemoteStreamId");
+      connection.tell = () -> goAway(session);
+      connection.close = () -> Reflect.call(session, "close", 0, null, noCallback(session));
+      connections.add(connection);
+    }
+    return connections;
+  }
+
+  @Override
+  public List<Stream> streams() throws Exception {
+    List<Stream> streams = JettyStreams.webSockets();
+    for (Object own : inUse(http1)) {
+      Object endPoint = Reflect.get(own, "getEndPoint");
+      JettyStreams.addIfEvents(streams, endPoint, Reflect.get(own, "getHttpChannel"));
+    }
+    for (Object own : inUse(http2)) {
+      for (Object stream : (Collection<?>) Reflect.get(own, "getSession", "getStreams")) {
+        Object channel = Reflect.get(stream, "getAttachment");
+        if (channel != null && Reflect.isA(channel, "HttpStreamOverHTTP2")) { // from Jetty 12
+          channel = Reflect.read(channel, "_httpChannel");
+        }
+        JettyStreams.addIfEvents(streams, Reflect.get(own, "getEndPoint"), channel);
+      }
+    }
+    return streams;
+  }
+
+  static Object noCallback(Object ofJetty) throws Exception {
+    return Reflect.read(Reflect.beside(ofJetty, "org.eclipse.jetty.util.Callback"), "NOOP");
+  }
+
+  // Not the session's shutdown(), which refuses new streams as soon as it has none in flight.
+  private static void goAway(Object session) throws Exception {
+    Class<?> type = Reflect.beside(session, "org.eclipse.jetty.http2.frames.GoAwayFrame");
+    Object frame = Reflect.create(type, Integer.MAX_VALUE, 0, null);
+    Reflect.call(session, "control", null, noCallback(session), frame);
   }
 
   // An upgrade gives the end point another connection.
-  private static boolean speaksHttp1(Object connection) throws Exception {
-    Object endPoint = Reflect.get(connection, "getEndPoint");
-    return Reflect.is(endPoint, "isOpen")
-        && connection.equals(Reflect.get(endPoint, "getConnection"));
+  private static List<Object> inUse(Noted noted) throws Exception {
+    List<Object> found = new ArrayList<>();
+    for (Object own : noted.all()) {
+      Object endPoint = Reflect.get(own, "getEndPoint");
+      if (Reflect.is(endPoint, "isOpen") && own.equals(Reflect.get(endPoint, "getConnection"))) {
+        found.add(own);
+      }
+    }
+    return found;
   }
 
-  // The parser is reset, or closed, only when the response is complete.
-  private static boolean inFlight(Object connection) throws Exception {
-    Object parser = Reflect.get(connection, "getParser");
-    return !Reflect.is(parser, "isStart") && !Reflect.is(parser, "isTerminated");
+  private static Connection connection(Object own) throws Exception {
+    Object endPoint = Reflect.get(own, "getEndPoint");
+    String address = Reflect.has(endPoint, "getLocalSocketAddress") ? "SocketAddress" : "Address";
+    return new Connection(
+        endPoint,
+        Connection.portOf(Reflect.get(endPoint, "getLocal" + address)),
+        Connection.portOf(Reflect.get(endPoint, "getRemote" + address)));
+  }
+
+  // The parser is reset only when the response is complete. A connection whose request waits for
+  // a thread has parsed nothing yet, but no longer asks for input.
+  private static boolean inFlight(Object own) throws Exception {
+    Object endPoint = Reflect.get(own, "getEndPoint");
+    return !Reflect.is(own, "getParser", "isStart")
+        || !Reflect.is(own, "isFillInterested")
+        || Reflect.has(endPoint, "getSslConnection")
+            && Connection.shakesHands(Reflect.get(endPoint, "getSslConnection", "getSSLEngine"));
+  }
+
+  private static void closeIfIdle(Object own) throws Exception {
+    if (!inFlight(own)) {
+      Reflect.get(own, "getEndPoint", "close");
+    }
   }
 }

@@ -22,7 +22,9 @@ final class Log {
         standardError = new FileOutputStream(FileDescriptor.err);
       }
       standardError.write(text.getBytes(StandardCharsets.UTF_8));
-    } catch (IOException | SecurityException ignored) {
+    } catch (SecurityException denied) {
+      System.err.print(text);
+    } catch (IOException ignored) {
       // There is nowhere else to say it.
     }
   }

@@ -10,8 +10,13 @@ import java.util.WeakHashMap;
 final class Noted {
   private final Set<Object> objects = Collections.newSetFromMap(new WeakHashMap<>());
 
-  synchronized void add(Object object) {
-    objects.add(object);
+  /** Returns whether the object is new here. */
+  synchronized boolean add(Object object) {
+    return objects.add(object);
+  }
+
+  synchronized boolean has(Object object) {
+    return objects.contains(object);
   }
 
   synchronized List<Object> all() {

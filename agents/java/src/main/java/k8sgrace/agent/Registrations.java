@@ -4,10 +4,12 @@ import java.util.Arrays;
 import java.util.HashMap;
 import java.util.List;
 import java.util.Map;
+import java.util.concurrent.atomic.AtomicInteger;
 
 /** What the app has registered through Spring Cloud, and the leaving of it. */
 final class Registrations {
   private static final Map<List<Object>, Runnable> DEPARTURES = new HashMap<>();
+  private static final AtomicInteger LAG = new AtomicInteger();
   private static boolean left;
 
   private Registrations() {}
@@ -18,14 +20,16 @@ final class Registrations {
       return;
     }
     List<Object> key = key(registry, registration);
-    Runnable departure = () -> depart(kind, registry, registration);
+    Runnable departure =
+        kind.staysListed(registry)
+            ? () -> Log.once("this app stays listed in " + kind.title + ", as it is configured to")
+            : () -> depart(kind, registry, registration);
     synchronized (DEPARTURES) {
       DEPARTURES.put(key, departure);
       if (left) { // The registration was under way when the order came.
         departure.run();
       }
     }
-    Delay.warnIfShort(kind);
   }
 
   static void remove(Object registry, Object registration) throws Exception {
@@ -40,6 +44,11 @@ final class Registrations {
     synchronized (DEPARTURES) {
       return !DEPARTURES.containsKey(key);
     }
+  }
+
+  /** The seconds that callers need to learn that the app has left, or 0 if it has left nothing. */
+  static int lag() {
+    return LAG.get();
   }
 
   static void leave() {
@@ -60,6 +69,7 @@ final class Registrations {
 
   // Not AutoServiceRegistration.stop(): that also closes the client, which the app's calls need.
   private static void depart(Registry kind, Object registry, Object registration) {
+    LAG.accumulateAndGet(kind.lag, Math::max);
     Task deregister =
         () -> {
           Reflect.call(registry, "deregister", registration);
@@ -75,6 +85,7 @@ final class Registrations {
             pause = Math.min(2 * pause, 5000); // The app's client logs each failure at length.
           }
           Log.line("left " + kind.title);
+          kind.afterLeaving(registry);
         });
   }
 }

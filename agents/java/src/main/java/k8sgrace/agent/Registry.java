@@ -28,15 +28,38 @@ enum Registry {
     void confirm(Object registry, Object registration) throws Exception {
       Object settings = Reflect.read(registry, "nacosDiscoveryProperties");
       Reflect.call(
-          Reflect.get(registry, "namingService"),
+          Reflect.has(registry, "namingService") // A field, up to Spring Cloud Alibaba 2.2.1.
+              ? Reflect.get(registry, "namingService")
+              : Reflect.read(registry, "namingService"),
           "deregisterInstance",
           Reflect.get(registration, "getServiceId"),
           Reflect.get(settings, "getGroup"),
           Reflect.call(registry, "getNacosInstanceFromRegistration", registration));
     }
+
+    /** Newer starters deregister at SIGTERM, and then sleep. That sleep runs from now on. */
+    @Override
+    void afterLeaving(Object registry) throws Exception {
+      Object settings = Reflect.read(registry, "nacosDiscoveryProperties");
+      if (Reflect.has(settings, "setGracefulShutdownWaitTime")) {
+        long left = Reflect.number(settings, "getGracefulShutdownWaitTime");
+        while (left > 0) {
+          Thread.sleep(100);
+          left = Math.max(0, left - 100);
+          Reflect.call(settings, "setGracefulShutdownWaitTime", (int) left);
+        }
+      }
+    }
   },
 
-  CONSUL("Consul", 35),
+  CONSUL("Consul", 35) {
+    /** Pods that share a Consul agent may share one entry, which the next Pod still needs. */
+    @Override
+    boolean staysListed(Object registry) throws Exception {
+      return !Reflect.is(Reflect.read(registry, "properties"), "isDeregister");
+    }
+  },
+
   ZOOKEEPER("ZooKeeper", 35);
 
   final String title;
@@ -63,6 +86,15 @@ enum Registry {
 
   boolean lists(Object registration) throws Exception {
     return true;
+  }
+
+  /** Whether the app is configured to keep its entry when it stops. */
+  boolean staysListed(Object registry) throws Exception {
+    return false;
+  }
+
+  void afterLeaving(Object registry) throws Exception {
+    // Most have nothing more to do.
   }
 
   /** After Spring's deregister: returns once the server knows, or throws. */

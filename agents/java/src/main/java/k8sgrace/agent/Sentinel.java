@@ -6,6 +6,11 @@ package k8sgrace.agent;
  */
 final class Sentinel {
   private static final String SYSTEM = "com.alibaba.csp.sentinel.slots.system.";
+  private static final String ADAPTER = "com.alibaba.csp.sentinel.adapter.";
+
+  // Two of Sentinel's ResourceTypeConstants.
+  private static final int WEB = 1;
+  private static final int GATEWAY = 3;
 
   private Sentinel() {}
 
@@ -13,7 +18,8 @@ final class Sentinel {
     Exception block;
     try {
       if (!"IN".equals(String.valueOf(Reflect.get(resource, "getEntryType")))
-          || alreadyAdmitted(context)) {
+          || alreadyAdmitted(context)
+          || !callerWasTold(resource)) {
         return;
       }
       ClassLoader loader = context.getClass().getClassLoader();
@@ -31,6 +37,27 @@ final class Sentinel {
       return;
     }
     throw block;
+  }
+
+  /** Anything else that enters as inbound, such as a queue's message, has nowhere else to go. */
+  private static boolean callerWasTold(Object resource) throws Exception {
+    long type = Reflect.number(resource, "getResourceType");
+    if (type == WEB || type == GATEWAY) {
+      return Watcher.tells(Tomcat.SERVER)
+          || Watcher.tells(Reactor.SERVER)
+          || Watcher.tells(Jetty.SERVER);
+    }
+    // The type does not say which RPC it is, and gRPC's adapter gives none.
+    for (StackTraceElement frame : new Throwable().getStackTrace()) {
+      String caller = frame.getClassName();
+      if (caller.startsWith(ADAPTER + "grpc.")) {
+        return Watcher.tells(Grpc.SERVER);
+      }
+      if (caller.startsWith(ADAPTER + "dubbo")) {
+        return Watcher.tells(Dubbo.SERVER) && Dubbo.SERVER.servesCurrentCall(resource);
+      }
+    }
+    return false;
   }
 
   /** A request in flight enters again: at a nested resource, or when Spring MVC resumes it. */

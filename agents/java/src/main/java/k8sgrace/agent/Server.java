@@ -1,15 +1,20 @@
 package k8sgrace.agent;
 
+import java.util.Collections;
 import java.util.List;
 
-/** A kind of HTTP server. Only HTTP/1 counts: a WebSocket or HTTP/2 connection may never end. */
+/** A kind of server. Only the watcher's thread asks it, and only once the app is leaving. */
 interface Server {
   String name();
 
-  /** Whether any request is being read, worked on or answered. */
-  boolean busy() throws Exception;
+  /** Where it listens. */
+  List<Integer> ports() throws Exception;
 
-  List<Object> connections() throws Exception;
+  /** The open connections that carry requests or calls, as they are now. */
+  List<Connection> connections() throws Exception;
 
-  void closeIfIdle(Object connection) throws Exception;
+  /** The open WebSockets and event streams. */
+  default List<Stream> streams() throws Exception {
+    return Collections.emptyList();
+  }
 }

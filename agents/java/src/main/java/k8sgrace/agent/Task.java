@@ -29,13 +29,13 @@ interface Task {
   }
 
   static void inBackground(String what, ClassLoader loader, Task task) {
-    attempt(
-        what,
-        () -> {
-          Thread thread = new Thread(() -> attempt(what, task), "k8s-grace: " + what);
-          thread.setDaemon(true);
-          thread.setContextClassLoader(loader);
-          thread.start();
-        });
+    attempt(what, () -> daemon(what, loader, () -> attempt(what, task)).start());
+  }
+
+  static Thread daemon(String what, ClassLoader loader, Runnable work) {
+    Thread thread = new Thread(work, "k8s-grace: " + what);
+    thread.setDaemon(true);
+    thread.setContextClassLoader(loader);
+    return thread;
   }
 }

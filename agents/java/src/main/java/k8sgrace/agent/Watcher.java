@@ -1,10 +1,11 @@
 package k8sgrace.agent;
 
-import java.util.HashMap;
-import java.util.List;
 import java.util.Map;
 import java.util.Set;
+import java.util.StringJoiner;
+import java.util.concurrent.ConcurrentHashMap;
 import java.util.concurrent.CopyOnWriteArraySet;
+import java.util.concurrent.TimeUnit;
 import java.util.concurrent.atomic.AtomicBoolean;
 import k8sgrace.agent.Channel.Order;
 
@@ -14,15 +15,20 @@ final class Watcher {
   static volatile boolean leaving;
   static volatile boolean draining;
 
-  /** Responses may not be retiring their connections, so one that looks unused may be in use. */
+  /** Part of a server may be hidden from the agent, so what looks unused may be in use. */
   static volatile boolean impaired;
 
+  /** Failures that are worth a line only once this JVM turns out to be the app. */
+  static final Map<String, Throwable> COMPLAINTS = new ConcurrentHashMap<>();
+
+  private static final long LONGEST_PAUSE = TimeUnit.SECONDS.toNanos(1);
   private static final AtomicBoolean STARTED = new AtomicBoolean();
   private static final Set<Server> SERVERS = new CopyOnWriteArraySet<>();
 
   private final Channel channel = new Channel(System.getenv(Agent.DIRECTORY_VARIABLE));
-  private final Map<Server, List<Object>> openAtLeaving = new HashMap<>();
-  private boolean answered;
+  private final Drain drain = new Drain();
+  private String lastState;
+  private long nextLook = System.nanoTime();
 
   private Watcher() {}
 
@@ -31,91 +37,109 @@ final class Watcher {
     start();
   }
 
+  /** Whether this kind of server runs here, and tells its callers to go. */
+  static boolean tells(Server server) {
+    return SERVERS.contains(server) && !impaired;
+  }
+
   static void start() {
     if (STARTED.compareAndSet(false, true)) {
-      // With a web app's class loader, the thread would keep an undeployed app in memory.
-      Task.inBackground("follow the hook", null, () -> new Watcher().run());
+      try {
+        // With a web app's class loader, the thread would keep an undeployed app in memory.
+        Task.daemon("follow the hook", null, Watcher::run).start();
+      } catch (Throwable error) {
+        turnOff(error);
+      }
     }
   }
 
-  private void run() throws InterruptedException {
-    while (true) {
-      Thread.sleep(leaving ? 20 : 100);
-      Order order = channel.next();
-      if (order != null) {
-        follow(order);
+  static void turnOff(Throwable cause) {
+    STARTED.set(true);
+    Log.line("the agent is off: " + cause);
+  }
+
+  private static void run() {
+    try {
+      Watcher watcher = new Watcher();
+      while (true) {
+        Thread.sleep(leaving ? 20 : 100);
+        Order order = watcher.channel.next();
+        if (order != null) {
+          watcher.follow(order);
+        }
       }
+    } catch (Throwable error) {
+      turnOff(error);
     }
   }
 
   private void follow(Order order) {
-    boolean delayIsOver = !"leaving".equals(order.state);
-    boolean first = !leaving;
-    if (first) {
-      noteConnections();
-      leaving = true;
+    if (!leaving) {
+      begin(order);
     }
-    if (delayIsOver && !draining) {
-      closeIdleConnections();
-      draining = true;
-    }
-    if (SERVERS.isEmpty()) {
-      Log.once(
-          "this app's server is not Tomcat, Reactor Netty or Jetty. Its connections are not"
-              + " retired; it only refuses readiness and leaves its registry");
-    } else {
-      Task.attempt("answer the hook", () -> answer(order, delayIsOver));
-    }
-    if (first) {
-      Registrations.leave();
-      Task.inBackground("turn Spring's readiness to refusing", null, Readiness::refuse);
-    }
-  }
-
-  private void answer(Order order, boolean delayIsOver) throws Exception {
-    if (!answered || !delayIsOver) {
-      channel.holdHook();
-      answered = true;
-    }
-    channel.announce(order);
-    if (delayIsOver && !busy()) {
-      channel.releaseHook();
-    }
-  }
-
-  private static boolean busy() {
-    for (Server server : SERVERS) {
-      if (Task.ask("count " + server.name() + "'s requests in flight", server::busy)) {
-        return true;
+    long began = System.nanoTime();
+    boolean isLeaving = "leaving".equals(order.state);
+    boolean news = !order.state.equals(lastState);
+    lastState = order.state;
+    draining |= !isLeaving;
+    if (!"stopped".equals(order.state) && (news || began - nextLook >= 0)) {
+      drain.look(SERVERS);
+      long now = System.nanoTime();
+      if (isLeaving) { // The app still serves, so looks take a twentieth of a core at most.
+        nextLook = now + Math.min(20 * (now - began), LONGEST_PAUSE);
+      } else { // With nothing busy, the hook is about to say its last word.
+        nextLook = now + (drain.busy == 0 ? TimeUnit.MILLISECONDS.toNanos(Drain.IDLE) : 0);
       }
     }
-    return false;
+    answer(order);
   }
 
-  private void noteConnections() {
+  private void begin(Order order) {
+    leaving = true;
+    if ("leaving".equals(order.state)) {
+      answer(order); // At once: on a starved JVM, the first look can outlast a short delay.
+    }
+    COMPLAINTS.forEach(Log::failed);
+    Registrations.leave();
+    DubboRegistry.leave();
+    Task.inBackground("turn Spring's readiness to refusing", null, Readiness::refuse);
+  }
+
+  private void answer(Order order) {
+    int lag = Math.max(Registrations.lag(), DubboRegistry.lag());
+    if (SERVERS.isEmpty()) {
+      Log.once(
+          "this app's server is not Tomcat, Reactor Netty, Jetty, gRPC or Dubbo. Its connections"
+              + " are not retired; it only refuses readiness and leaves its registry");
+      if (lag == 0) {
+        return;
+      }
+    }
+    try {
+      channel.report(
+          String.join(" ", "state=" + order.state, "ports=" + ports(), "busy=" + drain.busy)
+              + (drain.keptOpen > 0 ? " open=" + drain.keptOpen : "")
+              + (lag > 0 ? " lag=" + lag : ""));
+      channel.announce(order);
+    } catch (Exception error) {
+      Log.failed("answer the hook", error);
+    }
+  }
+
+  /** Those whose work is counted. */
+  private String ports() {
+    StringJoiner ports = new StringJoiner(",");
     for (Server server : SERVERS) {
-      Task.attempt(closing(server), () -> openAtLeaving.put(server, server.connections()));
-    }
-  }
-
-  /**
-   * A connection that has been open and unused all through the delay was never told to go, and its
-   * next request would meet Sentinel's gate. A newer one is about to send its first, so it stays.
-   */
-  private void closeIdleConnections() {
-    if (impaired) {
-      return;
-    }
-    openAtLeaving.forEach(
-        (server, connections) -> {
-          for (Object connection : connections) {
-            Task.attempt(closing(server), () -> server.closeIfIdle(connection));
+      try {
+        for (int port : server.ports()) {
+          if (port > 0 && !impaired && !drain.uncounted.contains(server)) {
+            ports.add(String.valueOf(port));
           }
-        });
-    openAtLeaving.clear();
-  }
-
-  private static String closing(Server server) {
-    return "close " + server.name() + "'s idle connections";
+        }
+      } catch (Exception error) {
+        Log.failed("find " + server.name() + "'s ports", error);
+      }
+    }
+    return ports.toString();
   }
 }
