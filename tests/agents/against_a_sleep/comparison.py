@@ -32,6 +32,8 @@ class Server(NamedTuple):
     unpromised: Collection[str] = ()
     # False spares two starts of a server whose agent never ends a process.
     past_the_drain: bool = True
+    # The size of the WebSocket messages that it is sent.
+    message_size: int = 70_000
 
     def promises(self, name):
         excused = name in self.unpromised or (name == "exit_handlers" and not self.exits)

@@ -29,9 +29,9 @@ class Connection:
         sock.setblocking(False)
         threading.Thread(target=self._read, daemon=True).start()
 
-    def get(self, path):
+    def get(self, path, headers=()):
         """A future of the response's headers and body, or None once a GOAWAY has come."""
-        return self._request("GET", path, [], None)
+        return self._request("GET", path, list(headers), None)
 
     def call(self, method, message):
         """The same for a gRPC call."""

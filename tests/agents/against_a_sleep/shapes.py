@@ -263,7 +263,7 @@ def event_stream(scene):
 @shape("websocket", endless=True)
 def websocket(scene):
     """It lasts the delay with its messages whole, and then gets the notice and a 1012."""
-    message, others = "m" * 70_000, []
+    message, others = "m" * scene.server.message_size, []
     with open_websocket("ws://web/socket", sock=scene.connect(), compression=None) as peer:
         scene.at(-scene.delay)
         try:
