@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import sys
-from collections.abc import Callable
 from contextlib import suppress
 from select import select
 from typing import Any
@@ -11,6 +10,7 @@ from typing import Any
 from . import orders
 from .arrivals import Arrivals
 from .gunicorn_connections import Connections
+from .gunicorn_stacks import Stacks
 from .gunicorn_streams import EventStreams
 from .idle import tcp_ports
 from .log import Guard
@@ -23,82 +23,69 @@ def watch(worker: Any, kind: str, directory: str) -> None:
 
 
 class _Worker:
+    """Requests run as they would without the agent until the first order."""
+
     def __init__(self, worker: Any, kind: str, directory: str) -> None:
-        response_class = sys.modules["gunicorn.http.wsgi"].Response
         self._worker = worker
         self._state = ""
-        # Each request that is being handled, and its response once the head of that has gone out.
-        self._requests: dict[Any, Any] = {}
-        self._retired: set[Any] = set()
         self._arrivals = Arrivals(directory)
+        self._stacks = Stacks(worker, kind)
         self._connections = Connections(worker, kind)
-        self._streams = EventStreams(response_class)
-        worker.handle_request = self._handling(worker.handle_request, int(kind != "gthread"))
-        response_class.default_headers = self._heading(response_class.default_headers)
+        self._response_class = sys.modules["gunicorn.http.wsgi"].Response
+        self._streams = EventStreams(self._response_class)
 
     def follow(self, state: str) -> orders.Report:
-        self._state = state
+        is_first, self._state = not self._state, state
+        if is_first:
+            self._note_arrivals()
+            self._retire_connections()
         ports = tcp_ports(self._worker.sockets)
         if state == "leaving":
-            return orders.Report(ports, busy=len(self._requests))
+            return orders.Report(ports)
         # In the order in which a request moves, so that none slips between two questions.
         busy = int(_has_backlog(self._worker.sockets))
-        before = self._requests.copy()
-        busy += self._connections.sweep({request.unreader.sock for request in before})
-        requests = before | self._requests
+        work = self._stacks.read()
+        busy += self._connections.sweep(work) + work.http_2_requests + len(work.requests)
+        kept, ended = self._streams.sweep(filter(None, work.requests.values()))
         # The app itself speaks on a WebSocket, so no frame of ours could be kept out of its own.
-        websockets = set(filter(_is_websocket, requests))
-        kept, ended = self._streams.sweep(filter(None, requests.values()))
-        left_open = len(websockets) + kept
-        return orders.Report(ports, busy + len(requests) - left_open - ended, left_open)
+        kept += sum(map(_is_websocket, work.requests))
+        return orders.Report(ports, busy - kept - ended, kept)
 
-    def _handling(self, handle: Callable[..., Any], position: int) -> Callable[..., Any]:
-        requests = self._requests
+    def _note_arrivals(self) -> None:
+        wsgi: Any = sys.modules["gunicorn.http.wsgi"]
+        create = wsgi.create
 
-        def handle_noted(*args: Any) -> Any:
-            request = args[position]
-            requests[request] = None
-            if self._state == "leaving":
-                self._note_arrival(request)
-            try:
-                return handle(*args)
-            finally:
-                try:
-                    if self._state and request in self._retired:
-                        self._retired.remove(request)
-                        _await_upload(request)
-                finally:
-                    del requests[request]
+        def create_noted(request: Any, *args: Any, **kwargs: Any) -> Any:
+            with suppress(Exception):
+                if self._state == "leaving" and request.req_number == 1:
+                    user_agent = dict(request.headers).get("USER-AGENT", "")
+                    self._arrivals.note(
+                        request.path.encode("latin-1"), user_agent.encode("latin-1")
+                    )
+            return create(request, *args, **kwargs)
 
-        return handle_noted
+        wsgi.create = create_noted
 
-    def _heading(self, default_headers: Callable[[Any], Any]) -> Callable[[Any], Any]:
-        requests = self._requests
+    def _retire_connections(self) -> None:
+        default_headers, close = self._response_class.default_headers, self._response_class.close
 
-        def closing_headers(response: Any) -> Any:
-            if response.req in requests:
-                requests[response.req] = response
-                # Here and no later: a client that was promised keep-alive may be about to use it.
-                if self._state:
-                    self._retire(response)
-            return default_headers(response)
+        def closing_headers(response: Any, *args: Any, **kwargs: Any) -> Any:
+            # Here and no later: a client that was promised keep-alive may be about to use it.
+            with Guard():
+                is_last = response.upgrade or response.should_close() or response.status[0] == "1"
+                if not is_last and not self._connections.is_followed(response.req):
+                    response.force_close()
+                    response.k8s_grace_retired = True
+            return default_headers(response, *args, **kwargs)
 
-        return closing_headers
+        def close_after_upload(response: Any, *args: Any, **kwargs: Any) -> Any:
+            result = close(response, *args, **kwargs)
+            if hasattr(response, "k8s_grace_retired"):
+                _await_upload(response.req)
+            return result
 
-    def _note_arrival(self, request: Any) -> None:
-        with Guard():
-            if request.req_number == 1:
-                user_agent = dict(request.headers).get("USER-AGENT", "")
-                self._arrivals.note(
-                    *(text.encode("latin-1") for text in (request.path, user_agent))
-                )
-
-    def _retire(self, response: Any) -> None:
-        with Guard():
-            is_last = response.upgrade or response.should_close() or response.status.startswith("1")
-            if not is_last and not self._connections.is_followed(response.req):
-                response.force_close()
-                self._retired.add(response.req)
+        self._response_class.default_headers = closing_headers
+        self._response_class.close = close_after_upload
 
 
 def _await_upload(request: Any) -> None:

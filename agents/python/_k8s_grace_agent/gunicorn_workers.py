@@ -14,11 +14,6 @@ _KINDS = {
     "gunicorn.workers.ggevent.GeventPyWSGIWorker": None,  # It serves with gevent's own server.
     "gunicorn.workers.ggevent.GeventWorker": "gevent",
 }
-_NEEDED = {
-    "gunicorn.http.wsgi.Response": ("default_headers", "force_close", "write"),
-    "gunicorn.http.parser.RequestParser": ("mesg_class",),
-    "gunicorn.http.unreader.SocketUnreader": ("chunk",),
-}
 
 
 def patch(base: Any, directory: str) -> None:
@@ -52,10 +47,9 @@ def _kind(worker: Any) -> str | None:
     kind = next((_KINDS[name] for name in names if name in _KINDS), None)
     if not kind:
         raise Unknown(f"the gunicorn worker {names[0]}")
-    needed = [(worker, "handle"), (worker, "handle_request")]
-    for path, attributes in _NEEDED.items():
-        module, _, name = path.rpartition(".")
-        needed += [(getattr(sys.modules.get(module), name, None), each) for each in attributes]
+    response = getattr(sys.modules.get("gunicorn.http.wsgi"), "Response", None)
+    needed = [(response, name) for name in ("default_headers", "force_close", "write", "close")]
+    needed += [(worker, "handle"), (worker, "handle_request")]
     if kind == "gthread":
         needed.append((sys.modules["gunicorn.workers.gthread"], "TConn"))
     if not all(hasattr(owner, name) for owner, name in needed):

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import asyncio
 import functools
+import inspect
 import sys
 from collections.abc import Iterable
 from contextlib import suppress
@@ -19,8 +20,7 @@ _BODY_PAUSES = (0.002, 0.01, 0.05)  # Seconds for a body that was sent just afte
 
 leaving = False
 arrivals: Arrivals | None = None
-running: set[Any] = set()  # Requests whose app has not returned, so background tasks too.
-_patched: set[str] = set()
+_patched: dict[str, Any] = {}  # Each implementation's class of cycles.
 
 
 def patch(protocol: Any) -> None:
@@ -32,18 +32,18 @@ def patch(protocol: Any) -> None:
     cycles = [getattr(module, "RequestResponseCycle", None) for module in found.values()]
     if not cycles or not all(hasattr(c, "send") and hasattr(c, "run_asgi") for c in cycles):
         raise Unknown(f"uvicorn {sys.modules['uvicorn'].__version__}")
-    for name in found.keys() - _patched:
-        _patched.add(name)
+    for name in found.keys() - _patched.keys():
+        _patched[name] = found[name].RequestResponseCycle
         if name == "httptools_impl":
             _note_end_of_body(found[name].HttpToolsProtocol)
         elif name == "zttp_impl":
             _note_unparsed_bytes(found[name].ZttpProtocol)
-        _patch_cycle(found[name].RequestResponseCycle)
+        _patch_send(_patched[name])
 
 
 def connection_of(cycle: Any) -> Any:
-    """Of a running request."""
-    return cycle.on_response.__self__
+    """None once the app has returned."""
+    return getattr(cycle.on_response, "__self__", None)
 
 
 def socket_of(connection: Any) -> Any:
@@ -60,10 +60,20 @@ def is_receiving(connection: Any) -> bool:
     )
 
 
-def note_as_old(connections: Iterable[Any]) -> None:
+def begin_noting_arrivals(connections: Iterable[Any]) -> None:
     for connection in connections:
         if getattr(connection, "cycle", None):
             connection.k8s_grace_is_old = True
+    for cycle_class in _patched.values():
+        cycle_class.run_asgi = _noting_arrival(cycle_class.run_asgi)
+
+
+def _noting_arrival(run_asgi: Any) -> Any:
+    def run_noted(cycle: Any, *args: Any, **kwargs: Any) -> Any:
+        note_arrival(connection_of(cycle), cycle.scope)
+        return run_asgi(cycle, *args, **kwargs)
+
+    return run_noted
 
 
 def note_arrival(connection: Any, scope: Any) -> None:
@@ -106,28 +116,27 @@ def _is_last(cycle: Any) -> bool:
     )
 
 
-def _patch_cycle(cycle_class: Any) -> None:
-    send, run_asgi = cycle_class.send, cycle_class.run_asgi
+def _patch_send(cycle_class: Any) -> None:
+    send = cycle_class.send
 
+    # It hands on uvicorn's coroutine, since one of its own would cost three times as much.
     @functools.wraps(send)
-    async def send_closing(cycle: Any, message: Any) -> Any:
+    def send_noted(cycle: Any, message: Any) -> Any:
         if not cycle.response_started:
-            if leaving:
-                message = await _closing(cycle, message)
             cycle.k8s_grace_head = message
-        return await send(cycle, message)
+            if leaving:
+                return send_closing(cycle, message)
+        return send(cycle, message)
 
-    @functools.wraps(run_asgi)
-    async def run_noted(cycle: Any, app: Any) -> Any:
-        running.add(cycle)
-        try:
-            if arrivals:
-                note_arrival(connection_of(cycle), cycle.scope)
-            return await run_asgi(cycle, app)
-        finally:
-            running.discard(cycle)
+    async def send_closing(cycle: Any, message: Any) -> Any:
+        return await send(cycle, await _closing(cycle, message))
 
-    cycle_class.send, cycle_class.run_asgi = send_closing, run_noted
+    # asgiref's async_to_sync asks whether `send` is a coroutine function.
+    if sys.version_info >= (3, 12):
+        inspect.markcoroutinefunction(send_noted)
+    else:
+        vars(send_noted)["_is_coroutine"] = vars(asyncio.coroutines)["_is_coroutine"]
+    cycle_class.send = send_noted
 
 
 async def _closing(cycle: Any, message: Any) -> Any:

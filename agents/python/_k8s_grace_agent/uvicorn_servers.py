@@ -55,40 +55,32 @@ class _Server:
 
     def _look(self, state: str) -> orders.Report:
         if not self._has_left:
-            uvicorn_http.note_as_old(self._connections)
+            uvicorn_http.begin_noting_arrivals(self._connections)
             self._has_left = True
         uvicorn_http.arrivals = self._arrivals if state == "leaving" else None
-        # Another server of this process, on a loop of its own, is not ours to touch.
-        cycles = [
-            cycle
-            for cycle in uvicorn_http.running.copy()
-            if uvicorn_http.connection_of(cycle).connections is self._connections
-        ]
         if state == "leaving":
-            return orders.Report(self._ports, len(cycles), lag=self._drains.leave(self._server))
-        arriving, rest = self._sweep(cycles)
+            return orders.Report(self._ports, lag=self._drains.leave(self._server))
+        arriving = self._sweep()
+        # One task for each call of the app that has not returned, so background tasks count too.
+        rest = len(self._server.server_state.tasks)
         # A Drain's gate would refuse a request that has only begun to arrive.
         if arriving and state == "draining":
             self._drains.leave(self._server)
         else:
             rest += self._drains.close_gates(self._server)
-        more, kept = self._farewells.sweep(cycles, self._connections, self._drains)
-        return orders.Report(self._ports, arriving + rest + more, kept)
+        more, kept = self._farewells.sweep(self._connections, self._drains)
+        return orders.Report(self._ports, arriving + max(rest + more, 0), kept)
 
-    def _sweep(self, cycles: list[Any]) -> tuple[int, int]:
-        """Close the connections that stayed idle. Count those that the app is not working for:
-        the ones on which a request may be arriving, and the rest."""
-        in_use = set(map(uvicorn_http.connection_of, cycles))
-        unused, arriving, rest = [], 0, 0
-        for connection in self._connections - in_use:
-            if hasattr(connection, "cycles"):
-                rest += _send_away_http_2(connection)
-            elif not hasattr(connection, "cycle"):  # A WebSocket.
+    def _sweep(self) -> int:
+        """Close the connections that stayed idle, and count those that may yet bring a request."""
+        unused, arriving = [], 0
+        for connection in list(self._connections):
+            if hasattr(connection, "go_away") and not connection.transport.is_closing():
+                connection.go_away()  # HTTP/2. Streams that cross this GOAWAY are still served.
+            if not hasattr(connection, "cycle") or _is_answering(connection):
                 continue
-            elif uvicorn_http.is_receiving(connection):
+            if uvicorn_http.is_receiving(connection):
                 arriving += 1
-            elif connection.cycle and not connection.cycle.response_complete:
-                rest += 1  # Its task has yet to start.
             else:
                 unused.append((connection, uvicorn_http.socket_of(connection)))
         idle = self._clock.stayed_idle(unused)
@@ -98,10 +90,8 @@ class _Server:
             elif uvicorn_http.socket_of(connection):
                 # TLS waits for the client to answer the close, which one in a pool never does.
                 connection.transport.abort()
-        return arriving + len(unused) - len(idle), rest
+        return arriving + len(unused) - len(idle)
 
 
-def _send_away_http_2(connection: Any) -> int:
-    if hasattr(connection, "go_away") and not connection.transport.is_closing():
-        connection.go_away()  # Streams that cross this GOAWAY are still served.
-    return len(connection.cycles)
+def _is_answering(connection: Any) -> bool:
+    return bool(connection.cycle and not connection.cycle.response_complete)

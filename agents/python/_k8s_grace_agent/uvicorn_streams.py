@@ -16,6 +16,7 @@ from .loops import spawn
 _TO_END_ITSELF = 0.5  # Seconds for a stream that a Drain has given notice.
 
 _patched: set[type] = set()
+_handled: set[_WebSocket] = set()  # Those whose app has not returned, even if they have closed.
 
 
 def patch(protocol_class: Any) -> None:
@@ -27,7 +28,7 @@ def patch(protocol_class: Any) -> None:
     @functools.wraps(run_asgi)
     def run_noted(connection: Any, *args: Any, **kwargs: Any) -> Any:
         if not hasattr(connection, "k8s_grace_socket"):
-            connection.app = connection.k8s_grace_socket = _WebSocket(connection.app)
+            connection.app = connection.k8s_grace_socket = _WebSocket(connection)
         return run_asgi(connection, *args, **kwargs)
 
     protocol_class.run_asgi = run_noted
@@ -37,15 +38,19 @@ def patch(protocol_class: Any) -> None:
 class _WebSocket:
     """The app, as one WebSocket calls it."""
 
-    def __init__(self, app: Any) -> None:
-        self._app = app
+    def __init__(self, connection: Any) -> None:
+        self._app, self.server_connections = connection.app, connection.connections
         self._send: Any = None
         self.is_accepted = self.is_sent_away = False
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> Any:
         uvicorn_http.note_arrival(self, scope)
         self._send = send
-        return await self._app(scope, receive, self.send)
+        _handled.add(self)
+        try:
+            return await self._app(scope, receive, self.send)
+        finally:
+            _handled.discard(self)
 
     async def send(self, message: Any) -> None:
         if not self.is_sent_away:
@@ -72,7 +77,7 @@ async def _end_event_stream(cycle: Any) -> None:
 
 
 def _is_event_stream(cycle: Any) -> bool:
-    if not cycle.response_started:
+    if not cycle.response_started or cycle.response_complete:
         return False
     with suppress(Exception):
         pairs = cycle.k8s_grace_head["headers"]
@@ -83,21 +88,29 @@ def _is_event_stream(cycle: Any) -> bool:
 
 class Farewells:
     def __init__(self) -> None:
+        self._events: set[Any] = set()
         self._given_up_at: dict[Any, float] = {}
 
-    def sweep(self, cycles: list[Any], connections: set[Any], drains: Endings) -> tuple[int, int]:
-        """Of these requests and the WebSockets, how many are waited for, and how many left open."""
-        sockets = [
-            each.k8s_grace_socket for each in connections if hasattr(each, "k8s_grace_socket")
-        ]
-        endings = {socket: socket.end for socket in sockets if socket.is_accepted}
-        for cycle in filter(_is_event_stream, cycles):
-            endings[cycle] = functools.partial(_end_event_stream, cycle)
-        others = len(cycles) + len(sockets) - len(endings)
+    def sweep(self, connections: set[Any], drains: Endings) -> tuple[int, int]:
+        """What to add to the count of the server's tasks, and how many streams are left open.
+
+        A stream counts until it has ended. Its task, which may never learn of that, does not.
+        """
+        cycles = filter(None, (getattr(each, "cycle", None) for each in connections))
+        self._events.update(filter(_is_event_stream, cycles))
+        self._events = set(filter(uvicorn_http.connection_of, self._events))
+        endings = {cycle: functools.partial(_end_event_stream, cycle) for cycle in self._events}
+        for socket in (getattr(each, "k8s_grace_socket", None) for each in connections):
+            if socket and socket.is_accepted:
+                endings[socket] = socket.end
+        tasks = len(self._events) + sum(
+            socket.is_accepted and socket.server_connections is connections
+            for socket in _handled.copy()
+        )
         if streams.KEEP:
-            return others, len(endings)
+            return -tasks, len(endings)
         if not drains.have_given_notice:
-            return others + len(endings), 0
+            return len(endings) - tasks, 0
         now = monotonic()
         for stream in endings.keys() - self._given_up_at.keys():
             pause = streams.random_pause()
@@ -108,7 +121,7 @@ class Farewells:
                 )
             self._given_up_at[stream] = now + pause + streams.TO_END
             spawn(_after(pause, endings[stream]))
-        return others + sum(now < self._given_up_at[stream] for stream in endings), 0
+        return sum(now < self._given_up_at[stream] for stream in endings) - tasks, 0
 
 
 async def _after(pause: float, end: Any) -> None:
