@@ -36,11 +36,11 @@ def ask(http: httpx2.Client, pod: dict[str, Any]) -> httpx2.Response:
 
 
 def admitted(pod: dict[str, Any], certs: Path) -> Any:
-    issue = [BIN / "k8s-grace-certs", "issue", "--dir", certs, "--name", "127.0.0.1"]
+    issue = [BIN / "k8s-grace", "certs", "issue", "--dir", certs, "--name", "127.0.0.1"]
     subprocess.run(issue, check=True, stdout=subprocess.DEVNULL)
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
-    serve = [BIN / "k8s-grace-webhook", "serve", "--port", str(port), "--cert-dir", certs]
+    serve = [BIN / "k8s-grace", "webhook", "serve", "--port", str(port), "--cert-dir", certs]
     tls = ssl.create_default_context(cafile=certs / "ca.crt")
     with (
         subprocess.Popen(serve) as webhook,
@@ -54,11 +54,11 @@ def admitted(pod: dict[str, Any], certs: Path) -> Any:
 
 
 def main() -> None:
-    heading("k8s-grace-lint --timeline examples/unsafe.yaml")
-    lint = [BIN / "k8s-grace-lint", "--timeline", "examples/unsafe.yaml"]
+    heading("k8s-grace lint --timeline examples/unsafe.yaml")
+    lint = [BIN / "k8s-grace", "lint", "--timeline", "examples/unsafe.yaml"]
     subprocess.run(lint, cwd=UNSAFE.parents[1])
 
-    heading("k8s-grace-webhook serve")
+    heading("k8s-grace webhook serve")
     template = yaml.safe_load(UNSAFE.read_text())["spec"]["template"]
     pod = {"apiVersion": "v1", "kind": "Pod", **template}
     pod["metadata"]["name"] = "pay-1"
