@@ -13,7 +13,7 @@ LOADER_FLAGS := -std=gnu11 -Os -Wall -Wextra -Wconversion -Wwrite-strings -Werro
 all: hook loader java node python
 
 hook:
-	cd hook && CGO_ENABLED=0 GOARCH=$(ARCH) go build -buildvcs=false -trimpath -ldflags='-s -w' -o $(abspath $(OUT))/hook .
+	cd hook && CGO_ENABLED=0 GOARCH=$(ARCH) go build -buildvcs=false -trimpath -ldflags='-s -w' -o $(abspath $(OUT))/ . ./warm-up
 
 loader:
 	mkdir -p $(OUT)

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
 // channel is the hook's side of the directory that ../README.md describes.
@@ -17,10 +19,10 @@ type channel struct {
 
 func openChannel(directory string, delayEnds time.Time) (channel, error) {
 	if directory == "" {
-		return channel{}, fmt.Errorf("%s is not set", directoryVariable)
+		return channel{}, fmt.Errorf("%s is not set", container.DirectoryVariable)
 	}
 	// Open to all: a server's workers may have given up the container's user.
-	if err := makeDirectory(directory, 0o777); err != nil {
+	if err := container.MakeDirectory(directory, 0o777); err != nil {
 		return channel{}, err
 	}
 	opened := channel{directory, delayEnds}
@@ -31,7 +33,7 @@ func openChannel(directory string, delayEnds time.Time) (channel, error) {
 			}
 		}
 	}
-	return opened, replace(opened.path("arrivals"), nil, 0o666)
+	return opened, container.Replace(opened.path("arrivals"), nil, 0o666)
 }
 
 func (c channel) path(name string) string {
@@ -44,7 +46,7 @@ func (c channel) repeat(state, message string, limit time.Duration, done func() 
 		left := longer(time.Until(c.delayEnds), 0).Seconds()
 		order := fmt.Sprintf("%s %.3f %d %s\n", state, left, time.Now().UnixNano(), message)
 		// A failure needs no handling: the next beat tries again, and silence is reported.
-		_ = replace(c.path("order"), []byte(order), 0o644)
+		_ = container.Replace(c.path("order"), []byte(order), 0o644)
 		if done() {
 			return true
 		}

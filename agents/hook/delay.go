@@ -6,6 +6,8 @@ import (
 	"regexp"
 	"strings"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
 var (
@@ -50,7 +52,7 @@ func (d *delay) look() {
 		d.needed = d.maxDelay
 	}
 	if d.needed > d.delay {
-		_ = replace(d.agents.path("extra"), []byte((d.needed - d.delay).String()), 0o644)
+		_ = container.Replace(d.agents.path("extra"), []byte((d.needed - d.delay).String()), 0o644)
 	}
 }
 

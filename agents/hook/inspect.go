@@ -10,6 +10,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
 type runtime struct {
@@ -49,10 +51,10 @@ type finding struct {
 // inspect runs in the app's own image, with what the image and envFrom set. It writes down what the
 // loader needs, and reports what it finds. It never fails, since that would keep the Pod from starting.
 func inspect(directory string, chosen settings) {
-	err := makeDirectory(directory, 0o777)
+	err := container.MakeDirectory(directory, 0o777)
 	for name, text := range map[string]string{"preload": os.Getenv("LD_PRELOAD"), "runtime": chosen.runtime} {
 		if err == nil {
-			err = replace(filepath.Join(directory, name), []byte(text), 0o644)
+			err = container.Replace(filepath.Join(directory, name), []byte(text), 0o644)
 		}
 	}
 	words := []string{"container", filepath.Base(directory)}
@@ -160,7 +162,7 @@ func (f finding) askVersion(variables ...string) string {
 	limit, cancel := context.WithTimeout(context.Background(), 10*time.Second)
 	defer cancel()
 	process := exec.CommandContext(limit, f.program, "--version")
-	process.Env = append(append(os.Environ(), directoryVariable+"="), variables...)
+	process.Env = append(append(os.Environ(), container.DirectoryVariable+"="), variables...)
 	// A pipe of our own, since exec's would wait for whatever a wrapper script has left running.
 	reader, writer, err := os.Pipe()
 	if err != nil {

@@ -7,6 +7,8 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
 const (
@@ -20,7 +22,7 @@ func leave(directory string, chosen settings) {
 	began := time.Now()
 	agents, err := openChannel(directory, began.Add(chosen.delay))
 	if err != nil {
-		warn(fmt.Sprintf("cannot reach the agent: %v. Only waiting %s", err, inSeconds(chosen.delay)))
+		container.Warn(fmt.Sprintf("cannot reach the agent: %v. Only waiting %s", err, inSeconds(chosen.delay)))
 		follow(directory, chosen)
 		return
 	}
@@ -115,7 +117,7 @@ func reportSilence(agents channel, server listener, chosen settings, began time.
 		reason = "a start script has taken over LD_PRELOAD, or the runtime is static or privileged"
 		mend = "let the script add to $LD_PRELOAD, or set its library in the image's ENV"
 	}
-	warn("no agent answered, so this was only a sleep: " + reason)
+	container.Warn("no agent answered, so this was only a sleep: " + reason)
 	leaveMessage(chosen.message, "runtime", server.runtime, "agent", state, "waited", waited,
 		"reason", reason, "mend", mend)
 }

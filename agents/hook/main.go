@@ -1,13 +1,15 @@
-// The one program of the agents' image: the two init steps, and the preStop hooks.
+// The entry point of the agents' image: the two init steps, and the preStop hooks.
 package main
 
 import (
 	"errors"
 	"fmt"
 	"os"
+
+	"k8s-grace/hook/container"
 )
 
-const usage = `usage: hook install DIRECTORY
+const usage = `usage: hook install DIRECTORY [--warm-up]
        hook inspect --runtime=NAME [-- COMMAND...]
        hook leave --runtime=NAME --delay=TIME --drain=TIME [--at-least=TIME] [--max-delay=TIME]
                   [--quiet=TIME] [--kill-after=TIME]
@@ -21,8 +23,9 @@ func main() {
 }
 
 func run(arguments []string) error {
-	if len(arguments) == 2 && arguments[0] == "install" {
-		return install(arguments[1])
+	withWarmUp := len(arguments) == 3 && arguments[2] == "--warm-up"
+	if (len(arguments) == 2 || withWarmUp) && arguments[0] == "install" {
+		return install(arguments[1], withWarmUp)
 	}
 	commands := map[string]func(string, settings){
 		"inspect": inspect, "leave": leave, "follow": follow, "overdue": overdue,
@@ -32,7 +35,7 @@ func run(arguments []string) error {
 	}
 	chosen, err := readSettings(arguments[0], arguments[1:])
 	if err == nil {
-		commands[arguments[0]](os.Getenv(directoryVariable), chosen)
+		commands[arguments[0]](os.Getenv(container.DirectoryVariable), chosen)
 	}
 	return err
 }

@@ -6,6 +6,8 @@ import (
 	"os/exec"
 	"syscall"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
 // The loader makes the container's first process exit on this signal.
@@ -27,11 +29,11 @@ func watchOverdue(directory string, began time.Time, chosen settings) {
 }
 
 func overdue(_ string, chosen settings) {
-	if !firstProcessIsOurs() {
+	if !container.FirstProcessIsOurs() {
 		return
 	}
 	time.Sleep(chosen.delay)
-	warn("the container has not ended in the time that it had after SIGTERM, and is killed")
+	container.Warn("the container has not ended in the time that it had after SIGTERM, and is killed")
 	_ = syscall.Kill(1, overdueSignal)
 	// The kernel gives a container's first process only the signals that it handles. One with no
 	// loader ends with its children, or as shells and Go programs do on these signals.

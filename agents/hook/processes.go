@@ -105,12 +105,3 @@ func lives(pid string) bool {
 	afterName := stat[bytes.LastIndexByte(stat, ')')+1:]
 	return err == nil && !bytes.HasPrefix(afterName, []byte(" Z"))
 }
-
-// With shareProcessNamespace or hostPID, PID 1 is somebody else's. It has then neither our volume
-// nor our variable. A server that sets its title, as nginx does, shows no variables.
-func firstProcessIsOurs() bool {
-	environment, _ := os.ReadFile("/proc/1/environ")
-	mounts, _ := os.ReadFile("/proc/1/mountinfo")
-	ours := directoryVariable + "=" + os.Getenv(directoryVariable) + "\x00"
-	return bytes.Contains(environment, []byte(ours)) || bytes.Contains(mounts, []byte(" /k8s-grace "))
-}

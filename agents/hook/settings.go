@@ -9,12 +9,11 @@ import (
 	"strconv"
 	"strings"
 	"time"
+
+	"k8s-grace/hook/container"
 )
 
-const (
-	directoryVariable = "K8S_GRACE_AGENT_DIR"
-	auto              = "auto"
-)
+const auto = "auto"
 
 // The grammar of every k8s-grace duration.
 var durationPattern = regexp.MustCompile(`^([0-9]{1,9}(?:\.[0-9]+)?)([sm]?)$`)
@@ -81,7 +80,7 @@ func own(variable string) (time.Duration, bool) {
 	}
 	value, err := parseDuration(text)
 	if err != nil {
-		warn(fmt.Sprintf("%s cannot be %q: %v. It is not applied", variable, text, err))
+		container.Warn(fmt.Sprintf("%s cannot be %q: %v. It is not applied", variable, text, err))
 	}
 	return value, err == nil
 }

@@ -22,6 +22,7 @@ from k8s_grace_engine.planning.assessment import (
 )
 from k8s_grace_engine.planning.budget import Budget
 from k8s_grace_engine.planning.edits import Edit, anchored, edits_for, setting_variables
+from k8s_grace_engine.planning.warm_up import WarmUp
 from k8s_grace_engine.protection import Protection, protection_of
 from k8s_grace_engine.reading.kinds import workloads_in
 
@@ -74,10 +75,12 @@ def decide(
     if settings.offers_agents != bool(image):
         settings = settings._replace(offers_agents=bool(image))
     subject, refusals = assess_for_webhook(before, settings, earlier.agents if earlier else None)
-    decision = _decide(document, workload, subject, earlier, image)
-    if not (refusals or subject.budget.agents):
+    warm_up, mistakes = subject.warm_up()
+    decision = _decide(document, workload, subject, earlier, warm_up, image)
+    if not (refusals or subject.budget.agents or mistakes):
         return decision
     warnings = [*decision.warnings, *(_no_agent(x) for x in refusals if x.annotation)]
+    warnings += [f"{mistake.message}; {mistake.help}" for mistake in mistakes]
     if earlier:  # the first pass has counted them
         return decision._replace(warnings=warnings)
     agents = [(container.name, decision.reason) for container, _ in subject.budget.agents]
@@ -90,6 +93,7 @@ def _decide(
     workload: Workload,
     subject: Assessment,
     earlier: Injection | None,
+    warm_up: WarmUp | None,
     image: AgentImage | None,
 ) -> Decision:
     if reason := why_left_alone(subject):
@@ -98,8 +102,8 @@ def _decide(
         return Decision(reason)
     budget = _revised(subject.budget, workload.pod, earlier) if earlier else subject.budget
     edits = edits_for(workload.pod, budget, _native(workload.pod, earlier, subject.settings))
-    if image and subject.budget.agents:
-        edits += agent_edits(document, subject.pod, subject.budget, image)
+    if image and (subject.budget.agents or warm_up):
+        edits += agent_edits(document, subject.pod, subject.budget, warm_up, image)
         edits += probe_edits(document, subject.pod, budget, earlier and earlier.usual_grace)
     for container, variables in budget.variables:
         edits += setting_variables(document, container.path, variables)

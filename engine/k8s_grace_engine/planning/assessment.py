@@ -8,6 +8,7 @@ from ..base.settings import NONE, Settings, for_namespace, for_pod
 from ..hooks.agent import follow_hook
 from ..hooks.hook import sleep_hook
 from ..inventory import EMPTY, Inventory
+from ..model.annotations import WARM_UP
 from ..model.platforms import is_platform_namespace
 from ..model.variables import with_config_maps
 from ..model.workload import DEFAULT_GRACE, Container, Pod, Workload
@@ -27,6 +28,7 @@ from .budget import (
     planned_variables,
     serving_time,
 )
+from .warm_up import Mistake, WarmUp, plan_warm_up
 
 
 class Assessment(NamedTuple):
@@ -55,6 +57,11 @@ class Assessment(NamedTuple):
 
     def plain_proxy(self) -> PlainProxy | None:
         return plain_proxy(self.workload, self.settings, self.inventory)
+
+    def warm_up(self) -> tuple[WarmUp | None, list[Mistake]]:
+        if WARM_UP not in self.pod.annotations:
+            return None, []
+        return plan_warm_up(self.pod, self.traffic, self.settings, why_left_alone(self))
 
     def may_have_grace(self, seconds: int) -> bool:
         return seconds <= grace_limit(self.pod, self.settings)

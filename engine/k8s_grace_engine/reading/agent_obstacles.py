@@ -37,12 +37,19 @@ def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
             yield "own-profile", name
         if "resources" in container and _is_small(dig(container, "resources", "limits", "memory")):
             yield "little-memory", name
+        if "startupProbe" in container and _is_beyond_warm_up(container["startupProbe"]):
+            yield "startup-probe", name
 
 
 def _is_confined(holder: Object) -> bool:
     """A profile that was made for one program may well forbid ours."""
     profiles = "seccompProfile", "appArmorProfile"
     return any(dig(holder, "securityContext", name, "type") == "Localhost" for name in profiles)
+
+
+def _is_beyond_warm_up(probe: object) -> bool:
+    """A warm-up runs the container's own startup probe first, and reaches only the Pod itself."""
+    return any(dig(probe, *at) for at in [("grpc",), ("httpGet", "host"), ("tcpSocket", "host")])
 
 
 def _is_small(limit: object) -> bool:

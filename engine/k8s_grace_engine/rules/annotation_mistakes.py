@@ -13,15 +13,18 @@ from ..model.annotations import (
     SELF_DRAINING,
     STATUS,
     STREAMS,
+    WARM_UP,
+    WARM_UP_LIMIT,
     WEBSOCKET_NOTICE,
 )
 from ..model.ignoring import ALL, rule_names
 from ..model.runtimes import is_agent_key
 from ..planning.agents.choice import UNKNOWN_CONTAINER, mistakes
 from ..planning.assessment import Assessment
+from ..planning.warm_up import Mistake
 
 _SETTINGS = {PREFIX + name for name in ANNOTATED}
-_OF_PODS = {*_SETTINGS, INJECT, SELF_DRAINING, STREAMS, WEBSOCKET_NOTICE}
+_OF_PODS = {*_SETTINGS, INJECT, SELF_DRAINING, STREAMS, WARM_UP, WARM_UP_LIMIT, WEBSOCKET_NOTICE}
 _KNOWN = {*_OF_PODS, IGNORE, STATUS}
 _MOST_OF_A_NAMESPACE = 10
 
@@ -70,9 +73,17 @@ def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[F
                 )
             elif mistake := _mistake(subject, key, value, rules, names):
                 yield Fault((*path, key), *mistake)
+    for key, message, advice in _warm_up_mistakes(subject)[:1]:  # a key has one finding
+        if not is_placeholder(pod.annotations[key]):
+            yield Fault((*pod.annotations_path, key), message, advice)
     for refusal in mistakes(pod):
         if not (workload.partial and refusal.reason == UNKNOWN_CONTAINER):
             yield Fault((*pod.annotations_path, refusal.annotation), refusal.message, refusal.help)
+
+
+def _warm_up_mistakes(subject: Assessment) -> list[Mistake]:
+    """A webhook that has no image of the agents is no fault of the manifest."""
+    return subject._replace(settings=subject.settings._replace(offers_agents=True)).warm_up()[1]
 
 
 def _mistake(

@@ -1,4 +1,4 @@
-"""What a Pod needs besides the hook to load its agents. Nothing is added that it already has."""
+"""What a Pod needs besides the hook for its agents and its warm-up. Nothing is added twice."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -12,11 +12,14 @@ from ...model.runtimes import VOLUME
 from ...model.workload import GRACE, Pod
 from ..budget import Budget
 from ..edits import Edit, appending, setting_variables
+from ..warm_up import WarmUp
 from .init_steps import DIRECTORY, PRELOAD, VOLUME_MOUNT, inspector, installer, state_directory
+from .startup_probe import bound, startup_probe
 
 LOADER = f"{MOUNT}/loader.so"
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.
 _VOLUME = {"name": VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
+_POD_IP = {"name": "K8S_GRACE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
 _PROBES = ("livenessProbe", "startupProbe", "readinessProbe")
 # A Pod that asks for this much grace by itself means its sessions to run on.
 _GRACE_FOR_SESSIONS = 120
@@ -27,26 +30,34 @@ class AgentImage(NamedTuple):
     pull_secrets: Sequence[str] = ()
 
 
-def agent_edits(document: Object, pod: Pod, budget: Budget, image: AgentImage) -> Iterator[Edit]:
+def agent_edits(
+    document: Object, pod: Pod, budget: Budget, warm_up: WarmUp | None, image: AgentImage
+) -> Iterator[Edit]:
     """`pod` is as its owner wrote it, and `document` may have had an earlier pass."""
-    spec = dig(document, *pod.path)
-    steps = [installer(spec, dig(document, *budget.agents[0].container.path), image.name)]
-    for container, call in budget.agents:
-        app = dig(document, *container.path)
-        steps.append(inspector(app, call.runtime))
-        variables = {
-            DIRECTORY: state_directory(container.name),
-            PLANNED_DELAY: str(call.delay),
-            PLANNED_DRAIN: str(call.drain),
-            **_options(document, pod, app),
-        }
-        preload, shadowing = _preloading(app)
-        yield from setting_variables(document, container.path, variables | preload, shadowing)
-        yield from _mounting(document, container.path)
-    for container, _ in budget.sleeps if budget.usual_grace else ():
-        variables = {DIRECTORY: state_directory(container.name)}
-        yield from setting_variables(document, container.path, variables)
-        yield from _mounting(document, container.path)
+    calls = {container.path: call for container, call in budget.agents}
+    warmed = [warm_up.container.path] if warm_up else []
+    followers = [container.path for container, _ in budget.sleeps if budget.usual_grace]
+    first = dig(document, *[*calls, *warmed][0])
+    steps = [installer(dig(document, *pod.path), first, image.name, bool(warm_up))]
+    for path in dict.fromkeys([*calls, *warmed, *followers]):
+        app = dig(document, *path)
+        variables = {DIRECTORY: state_directory(dig_text(app, "name"))}
+        entries: list[Object] = []
+        if call := calls.get(path):
+            steps.append(inspector(app, call.runtime))
+            preload, entries = _preloading(app)
+            variables |= {PLANNED_DELAY: str(call.delay), PLANNED_DRAIN: str(call.drain)}
+            variables |= _options(document, pod, app) | preload
+        if (
+            warm_up
+            and path in warmed
+            and (probe := startup_probe(app, warm_up, budget.usual_grace))
+        ):
+            yield Edit((*path, "startupProbe"), probe)
+            variables["K8S_GRACE_WARM_UP_BOUND"] = str(bound(warm_up))
+            entries = [*entries, _POD_IP]
+        yield from setting_variables(document, path, variables, entries)
+        yield from _adding(document, (*path, "volumeMounts"), [VOLUME_MOUNT], "mountPath")
     yield from _init_steps(document, (*pod.path, "initContainers"), steps)
     secrets = [{"name": name} for name in image.pull_secrets]
     yield from _adding(document, (*pod.path, "volumes"), [_VOLUME], "name")
@@ -66,10 +77,6 @@ def probe_edits(document: Object, pod: Pod, budget: Budget, earlier: int | None)
                 continue
             if (present is None and budget.usual_grace) or (earlier and present == earlier):
                 yield Edit((*container.path, name, GRACE), seconds)
-
-
-def _mounting(document: Object, container: Path) -> list[Edit]:
-    return _adding(document, (*container, "volumeMounts"), [VOLUME_MOUNT], "mountPath")
 
 
 def _adding(document: Object, path: Path, items: Sequence[Object], key: str) -> list[Edit]:

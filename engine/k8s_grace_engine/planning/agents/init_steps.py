@@ -21,7 +21,7 @@ def state_directory(container: str) -> str:
     return f"{MOUNT}/state/{container}"
 
 
-def installer(spec: Object, app: Object, image: str) -> Object:
+def installer(spec: Object, app: Object, image: str, warms_up: bool) -> Object:
     context = _security(app) | {"runAsNonRoot": True}
     if context.get("runAsUser", dig(spec, "securityContext", "runAsUser")) == 0:
         context["runAsUser"] = _NOBODY  # or runAsNonRoot would refuse to start it
@@ -29,7 +29,7 @@ def installer(spec: Object, app: Object, image: str) -> Object:
         "name": INIT_CONTAINER,
         "image": image,
         "imagePullPolicy": "IfNotPresent",
-        "command": ["/agents/hook", "install", MOUNT],
+        "command": ["/agents/hook", "install", MOUNT, *["--warm-up"] * warms_up],
         "resources": _resources(app),
         "securityContext": context,
         "volumeMounts": [VOLUME_MOUNT],

@@ -1,0 +1,75 @@
+"""The startup probe that runs a warm-up, after the container's own if it has one."""
+
+from ...base.fields import Object, dig, dig_list, dig_text, whole
+from ...hooks.agent import MOUNT
+from ...model.ports import words_in
+from ...model.workload import GRACE, Container
+from ..warm_up import PATIENCE, WarmUp
+
+PROGRAM = f"{MOUNT}/warm-up"
+_SLACK = 10
+
+
+def bound(warm_up: WarmUp) -> int:
+    """The seconds by which it has certainly ended."""
+    return PATIENCE + warm_up.limit + _SLACK
+
+
+def startup_probe(app: Object, warm_up: WarmUp, usual_grace: int) -> Object | None:
+    """None if the container has it already."""
+    import json
+
+    own = app.get("startupProbe") or {}
+    if dig(own, "exec", "command", 0) == PROGRAM:
+        return None
+    container = warm_up.container
+    requests = [x._asdict() | {"scheme": _scheme(app, container, x.port)} for x in warm_up.requests]
+    plan: Object = {"requests": requests, "patience": PATIENCE, "limit": warm_up.limit}
+    timeout = whole(own.get("timeoutSeconds")) or 1
+    if own:
+        plan["own"] = {"timeout": timeout, **_own_check(own, container)}
+    # The kubelet would expand $(NAME) in a command.
+    text = json.dumps(plan, separators=(",", ":")).replace("$", r"\u0024")
+    timing = {key: value for key, value in own.items() if key not in ("httpGet", "tcpSocket")}
+    if not own:  # It passes whatever the app does, and a fault of ours must not restart the app.
+        timing = {"periodSeconds": 1, "failureThreshold": 1_000_000}
+        timing |= {GRACE: usual_grace} if usual_grace else {}  # as every probe of such a Pod has
+    return timing | {
+        "exec": {"command": [PROGRAM, text, *dig_list(own, "exec", "command")]},
+        "timeoutSeconds": timeout + bound(warm_up),
+    }
+
+
+def _own_check(own: Object, container: Container) -> Object:
+    if get := own.get("httpGet"):
+        return {
+            "scheme": dig_text(get, "scheme") or "HTTP",
+            "port": _number(dig(get, "port"), container),
+            "path": dig_text(get, "path"),
+            "headers": dig_list(get, "httpHeaders"),
+        }
+    return {"port": _number(dig(own, "tcpSocket", "port"), container)}
+
+
+def _number(port: object, container: Container) -> int:
+    by_name = {declared.name: declared.number for declared in container.ports}
+    return (by_name.get(port) if isinstance(port, str) else whole(port)) or 0
+
+
+def _scheme(app: Object, container: Container, port: int | None) -> str:
+    """https where the port's name says so, or a probe speaks it there."""
+    gets = [
+        dig(app, probe, "httpGet") for probe in ("readinessProbe", "livenessProbe", "startupProbe")
+    ]
+    probed = [
+        dig_text(get, "scheme")
+        for get in gets
+        if get and _number(dig(get, "port"), container) == port
+    ]
+    named = [
+        word
+        for declared in container.ports
+        if declared.number == port
+        for word in words_in(declared.name)
+    ]
+    return "https" if "HTTPS" in probed or (not probed and "https" in named) else "http"
