@@ -88,6 +88,8 @@ def test_the_watcher_exports_what_the_alerts_read():
         ({KILLED: "2x20 3x10", PODS: None}, None),
         ({KILLED: "2x20 0x10"}, None),
         ({FAILED: "0x20 1x10"}, "K8sGraceHookFailed"),
+        ({FAILED.replace("hook-failed", "drain-ran-out"): "0x20 1x10"}, "K8sGraceDrainRanOut"),
+        ({FAILED.replace("hook-failed", "no-agent"): "0x20 1x10"}, "K8sGraceNoAgent"),
     ],
 )
 def test_each_alert_fires_on_its_fault_alone(tmp_path, changed, firing):

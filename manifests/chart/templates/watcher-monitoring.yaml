@@ -46,7 +46,7 @@ spec:
           labels: {severity: warning}
           annotations:
             summary: Pods of {{ $workload }} may lose requests when they stop. k8s-grace status says why.
-        {{- range list (list "K8sGracePodKilled" "killed" "got SIGKILL at the end of its grace period") (list "K8sGraceHookFailed" "hook-failed" "stopped after its preStop hook failed") }}
+        {{- range list (list "K8sGracePodKilled" "killed" "got SIGKILL at the end of its grace period") (list "K8sGraceHookFailed" "hook-failed" "stopped after its preStop hook failed") (list "K8sGraceDrainRanOut" "drain-ran-out" "stopped with requests still in flight") (list "K8sGraceNoAgent" "no-agent" "stopped with a sleep alone, since its agent did not answer") }}
         - alert: {{ index . 0 }}
           # Only a workload that takes traffic has k8s_grace_pods.
           expr: >-
