@@ -26,7 +26,7 @@ func openChannel(directory string, delayEnds time.Time) (channel, error) {
 		return channel{}, err
 	}
 	opened := channel{directory, delayEnds}
-	for _, prefix := range []string{"busy.", "report.", "said."} { // left by the hook before a restart
+	for _, prefix := range []string{"report.", "said."} { // left by the hook before a restart
 		for _, rest := range opened.list(prefix) {
 			if err := os.Remove(opened.path(prefix + rest)); err != nil {
 				return channel{}, err
@@ -78,11 +78,6 @@ type report struct {
 
 func (c channel) report() report {
 	sum := report{draining: true, ports: map[int]bool{}}
-	for _, pid := range c.list("busy.") {
-		if lives(pid) {
-			sum.busy++
-		}
-	}
 	for _, pid := range c.list("report.") {
 		text, err := os.ReadFile(c.path("report." + pid))
 		if err != nil || !lives(pid) {
