@@ -107,7 +107,7 @@ function arriving() {
     if (parser.duration) return parser.duration() > 0;
     const server = /** @type {object} */ (socket.server);
     if (!betweenRequests.has(server)) {
-      betweenRequests.set(server, new Set(hidden(server, "expired").idle()));
+      betweenRequests.set(server, new Set(hidden(server, "expired")?.idle()));
     }
     return !betweenRequests.get(server)?.has(parser);
   };
@@ -143,7 +143,7 @@ const header = (response, name) => RegExp(`\r\n${name}: (.*)`, "i").exec(`${resp
  * @param {Response} response
  */
 function end(socket, response) {
-  if (header(response, "content-encoding")) {
+  if (/gzip|deflate|br|zstd/.test(`${header(response, "content-encoding")}`)) {
     // Only the app's compressor can end its own format. The app may yet write, to no effect.
     response.on("error", () => {}).end();
     return;

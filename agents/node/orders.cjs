@@ -10,8 +10,9 @@ const { guarded, log, whenOff } = require("./log.cjs");
 
 const SERVING_MS = 100;
 const LEAVING_MS = 20;
-// The delay can be long and the connections many, and nothing waits for a sweep during it.
-const SWEEP_IN_THE_DELAY_MS = 100;
+// With many connections a sweep is slow, and the app then gets this many times as long.
+const APPS_SHARE = 10;
+const LONGEST_PAUSE_MS = 250;
 const ORDER = /^(leaving|draining|stopped) \S+ \S+ (.*)\n$/;
 
 /**
@@ -34,7 +35,7 @@ function watch(directory, leave, sweep) {
   let reportFile = "";
   let reported = "";
   let said = "";
-  let sweptAt = 0;
+  let nextSweep = 0;
 
   /** @param {number} woke When the event loop went to read its sockets. */
   function look(woke) {
@@ -47,9 +48,10 @@ function watch(directory, leave, sweep) {
       leave();
     }
     const now = performance.now();
-    if (order.state === "leaving" && said && now - sweptAt < SWEEP_IN_THE_DELAY_MS) return;
-    sweptAt = now;
-    report(order.state, sweep(order.state, now - woke < LEAVING_MS));
+    if (order.state === said && now < nextSweep) return;
+    const counts = sweep(order.state, now - woke < LEAVING_MS);
+    nextSweep = now + Math.min((performance.now() - now) * (1 + APPS_SHARE), LONGEST_PAUSE_MS);
+    report(order.state, counts);
     if (order.state !== said) sayOnce(directory, order);
     said = order.state;
   }

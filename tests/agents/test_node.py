@@ -12,12 +12,14 @@ import pytest
 
 from agents.samples import cases
 from drain.processes import Load
+from k8s_grace_engine.base.settings import Settings
 from support.kubelet import Pod, later
 from support.programs import free_port, need, wait_for
 from support.runtimes import APPS, QUIET_NODE, node, node_app, node_routes
 
 STATE = "/k8s-grace/state/web"
-BRIEF = {"settings": {"delay": 1, "drain": 1, "margin": 4}, "grace": 1}
+# No delay is stated, so the hook leaves a process behind that ends the container if it is overdue.
+BRIEF = {"flags": Settings(delay=1, drain=1, margin=4), "settings": {}, "grace": 1}
 LONG = {"settings": {"delay": 60}}
 LISTENS = "for (const s of [0, 0].map(() => http.createServer())) s.listen(0, '127.0.0.1').unref()"
 
@@ -52,10 +54,10 @@ def slow_url():
 COMMON = {"none": (143, []), "handler": (7, []), "signal-exit": (143, ["finished"])}
 RARE = {
     "removed": (143, []),
-    "once": (7, []),
     "raises": (143, ["finished"]),
     "once-beside-signal-exit": (7, ["finished"]),
     "child": (143, ["finished"]),
+    "batch": (143, ["finished"]),
     "call": (143, ["finished"]),
     "interval": (137, []),
 }

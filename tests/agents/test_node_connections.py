@@ -221,6 +221,7 @@ def test_an_event_stream_over_http2_ends_whole():
         pod.wait_log("k8s-grace: leaving")
         events = Connection(connect(pod)).get("/events?mark=gone")
         assert stop.result().status == 143
+        assert pod.lines[-1] == "stopped: nothing is in flight"  # So both its ports are counted.
         assert "last-request=" in pod.messages["web"]
         assert events.result()[1].endswith(b"tick\n\n")
         assert (pod.home / "gone").exists()

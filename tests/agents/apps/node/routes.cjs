@@ -61,9 +61,10 @@ function create() {
 const listen = (server) => server.listen(process.env.PORT, "127.0.0.1");
 const serve = () => Object.assign(create().on("request", answer), { keepAliveTimeout: 60_000 });
 
+// Such an app has an HTTP/1 port too, for health checks.
+if (kind === "tcp" || kind === "http2") http.createServer().listen(0, "127.0.0.1");
+
 if (kind === "tcp") {
-  // It also has a server that the agent knows, as for health checks.
-  http.createServer().listen(0, "127.0.0.1");
   const reply = (socket, line) => setTimeout(() => socket.end("done"), Number(line));
   listen(net.createServer((socket) => socket.on("data", (line) => reply(socket, line))));
 } else if (kind === "handing" && !process.send) {

@@ -1,5 +1,5 @@
 // A server with one way of treating SIGTERM, or with work that its first request begins.
-const { execFile } = require("node:child_process");
+const { spawn } = require("node:child_process");
 const http = require("node:http");
 
 const again = () => process.kill(process.pid, "SIGTERM");
@@ -14,7 +14,8 @@ const ways = {
   removed: () => process.on("SIGTERM", again).removeAllListeners("SIGTERM"),
   "signal-exit": () => require("signal-exit").onExit(finish),
   "once-beside-signal-exit": () => ways.once() && ways["signal-exit"](),
-  child: () => execFile("sleep", ["2.5"], finish),
+  child: () => spawn("sh", ["-c", "sleep 2.5; echo finished"], { stdio: "inherit" }).unref(),
+  batch: () => setTimeout(() => setTimeout(finish, 2000).unref(), 700),
   call: () => fetch(process.env.SLOW).then(finish),
   interval: () => setInterval(() => {}, 1000),
 };
