@@ -1,17 +1,18 @@
 """Whether stopping a Pod loses requests, and why: the one verdict behind every command."""
 
-from collections.abc import Collection, Iterator, Mapping
+from collections.abc import Collection, Mapping
 from typing import Literal, NamedTuple
 
 from .hooks.agent import agent_hook
 from .model.annotations import IGNORE
 from .model.ignoring import ignored_by_annotation
 from .planning.assessment import Assessment, assess
-from .rules import RULES
+from .rules import RULES, Rule
 from .rules.findings import Finding
 
 # "accepted": all that keeps it from being protected has been accepted, as k8s-grace/ignore does.
 State = Literal["protected", "unprotected", "unknown", "accepted", "no-traffic"]
+_LOSING = [rule for rule in RULES.values() if rule.loses_requests]
 
 
 class Protection(NamedTuple):
@@ -48,12 +49,19 @@ def protection_of(
     """
     if runtimes:
         subject = _with_runtimes(subject, runtimes)
-    found = list(_findings(subject, risks))
+    takes_traffic = subject.traffic.level != "none"
+    found = [
+        _completed(finding, rule, subject)
+        for rule in (RULES.values() if risks else _LOSING)
+        if (rule.loses_requests or rule.name in risks) and (takes_traffic or not rule.needs_traffic)
+        for finding in rule.check(subject)
+    ]
     causes = [finding for finding in found if _loses_requests(finding)]
     reported = tuple([finding for finding in found if not finding.excuse])
     accepted = tuple([finding for finding in causes if finding.excuse])
-    state: State = "no-traffic" if subject.traffic.level == "none" else _state(causes)
-    return Protection(subject, state, reported, accepted)
+    return Protection(
+        subject, _state(causes) if takes_traffic else "no-traffic", reported, accepted
+    )
 
 
 def _state(causes: list[Finding]) -> State:
@@ -62,14 +70,13 @@ def _state(causes: list[Finding]) -> State:
     return "accepted" if causes else "protected"
 
 
-def _findings(subject: Assessment, risks: Collection[str]) -> Iterator[Finding]:
-    takes_traffic = subject.traffic.level != "none"
-    for name, rule in RULES.items():
-        if (rule.loses_requests or name in risks) and (takes_traffic or not rule.needs_traffic):
-            for finding in rule.check(subject):
-                if ignored_by_annotation(subject.workload, name, finding.container):
-                    finding = finding._replace(excuse=f"{IGNORE} names it")
-                yield finding._replace(rule=name, severity=finding.severity or rule.severity)
+def _completed(finding: Finding, rule: Rule, subject: Assessment) -> Finding:
+    ignored = ignored_by_annotation(subject.workload, rule.name, finding.container)
+    return finding._replace(
+        rule=rule.name,
+        severity=finding.severity or rule.severity,
+        excuse=f"{IGNORE} names it" if ignored else finding.excuse,
+    )
 
 
 def _loses_requests(finding: Finding) -> bool:

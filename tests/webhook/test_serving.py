@@ -151,7 +151,7 @@ def test_reviews_pass_through_fastapis_middleware_and_router(route):
     @api.middleware("http")
     async def name_the_route(request, call_next):
         reply = await call_next(request)
-        reply.headers["Route"] = request.scope["route"].path
+        reply.headers["Route"] = "/" + request.scope["endpoint"].route
         return reply
 
     posted, got = in_process(api, f"POST {route}", f"GET {route}")

@@ -5,7 +5,7 @@ import re
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import AsyncExitStack
 
-from k8s_grace_engine.base.fields import Object, dig, dig_list
+from k8s_grace_engine.base.fields import Object, dig_list, dig_text
 from k8s_grace_engine.hooks.argv import is_shell
 
 from . import metrics
@@ -70,14 +70,17 @@ class Executors:
 
 def _has_script(pod: Object) -> bool:
     """A few kilobytes of shell can take a second to read, in a hook or as a container's command."""
-    for key in ("containers", "initContainers"):
-        for container in dig_list(pod, "spec", key):
-            if isinstance(program := dig(container, "command", 0), str) and is_shell(program):
+    spec = pod.get("spec")
+    for container in dig_list(spec, "containers") + dig_list(spec, "initContainers"):
+        if not isinstance(container, dict):
+            continue
+        if "command" in container and is_shell(dig_text(container, "command", 0)):
+            return True
+        if "lifecycle" in container:
+            command = dig_list(container, "lifecycle", "preStop", "exec", "command")
+            words = " ".join(word for word in command if isinstance(word, str))
+            if command and not _PLAIN_SLEEP.fullmatch(words):
                 return True
-            if command := dig_list(container, "lifecycle", "preStop", "exec", "command"):
-                words = " ".join(word for word in command if isinstance(word, str))
-                if not _PLAIN_SLEEP.fullmatch(words):
-                    return True
     return False
 
 

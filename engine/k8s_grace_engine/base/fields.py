@@ -155,13 +155,13 @@ def dig(value: object, *path: str | int) -> Any:
     return value
 
 
-def dig_text(value: object, *path: str | int) -> str:
-    found = value.get(path[0]) if len(path) == 1 and type(value) is dict else dig(value, *path)
+def dig_text(value: object, key: str | int, *more: str | int) -> str:
+    found = value.get(key) if type(value) is dict and not more else dig(value, key, *more)
     return found if isinstance(found, str) else ""
 
 
-def dig_list(value: object, *path: str | int) -> list[Any]:
-    found = value.get(path[0]) if len(path) == 1 and type(value) is dict else dig(value, *path)
+def dig_list(value: object, key: str | int, *more: str | int) -> list[Any]:
+    found = value.get(key) if type(value) is dict and not more else dig(value, key, *more)
     return found if isinstance(found, list) else []
 
 

@@ -15,9 +15,7 @@ from ..model.workload import DEFAULT_GRACE, Container, Pod, Workload
 from ..traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
 from ..traffic.lags import Lag, routing_lag
 from ..traffic.meshes import PlainProxy, plain_proxy
-from .agents.budget import hooked, plan_with_agents
 from .agents.choice import Refusal, choose
-from .agents.longer_wait import with_longer_wait
 from .budget import (
     Budget,
     grace_limit,
@@ -140,6 +138,9 @@ def _planned(
 ) -> Budget:
     traffic = subject.traffic
     if runtimes:
+        from .agents.budget import plan_with_agents
+        from .agents.longer_wait import with_longer_wait
+
         budget = plan_with_agents(pod, traffic, settings, runtimes)
         return with_longer_wait(budget, subject.workload, traffic, settings)
     if is_self_draining(pod):
@@ -185,8 +186,12 @@ def _with_budget(subject: Assessment) -> Pod:
         for container, seconds in budget.sleeps
     }
     pod = pod.with_hooks(added)
-    if budget.variables or budget.agents:
-        pod = hooked(pod.with_variables(budget.variables), budget.agents)
+    if budget.variables:
+        pod = pod.with_variables(budget.variables)
+    if budget.agents:
+        from .agents.budget import hooked
+
+        pod = hooked(pod, budget.agents)
     return pod._replace(
         grace=budget.grace,
         injected=True,

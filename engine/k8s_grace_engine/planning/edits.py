@@ -1,7 +1,7 @@
 """A budget as edits: "set this path to this value"."""
 
 from collections.abc import Mapping, Sequence
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from ..base.fields import Object, Path, dig, dig_list, dig_text
 from ..hooks.agent import agent_command, follow_command
@@ -64,15 +64,14 @@ def setting_variables(
 
 def anchored(edit: Edit, document: Object) -> Edit:
     """The same edit, made at the first step of its path that `document` lacks."""
-    parent: object = document
-    for depth, key in enumerate(edit.path[:-1]):
-        child = parent[key] if isinstance(parent, list) and isinstance(key, int) else None
-        if isinstance(parent, dict):
-            child = parent.get(key)
-        if not isinstance(child, list if isinstance(edit.path[depth + 1], int) else dict):
+    parent: Any = document
+    path = edit.path
+    for depth, following in enumerate(path[1:]):
+        child = parent.get(path[depth]) if isinstance(parent, dict) else parent[path[depth]]
+        if not isinstance(child, list if type(following) is int else dict):
             value = edit.value
-            for inner in reversed(edit.path[depth + 1 :]):
+            for inner in reversed(path[depth + 1 :]):
                 value = {inner: value}
-            return Edit(edit.path[: depth + 1], value)
+            return Edit(path[: depth + 1], value)
         parent = child
     return edit

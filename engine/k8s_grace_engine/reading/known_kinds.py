@@ -173,8 +173,13 @@ def lacks_image(pod: Pod) -> bool:
 
 def _has_directive(spec: Object) -> bool:
     """Whether it has a strategic merge patch's `$patch` or `$setElementOrder`."""
-    mappings = [spec, *dig_list(spec, "containers")]
-    return "$" in {key[:1] for item in mappings if isinstance(item, dict) for key in item}
+    # "$" sorts before every letter, so the first key shows whether the others need a look.
+    return any(
+        isinstance(item, dict)
+        and min(item, default="a") < "%"
+        and any(key[:1] == "$" for key in item)
+        for item in (spec, *dig_list(spec, "containers"))
+    )
 
 
 def _owner(document: Object) -> Owner | None:

@@ -17,7 +17,6 @@ from ..base.fields import (
 from ..base.settings import PREFIX
 from ..base.spelling import shown
 from ..hooks.effect import UNKNOWN, Environment
-from ..hooks.handler import read_hook
 from ..hooks.hook import Hook
 from ..model.annotations import MIRROR
 from ..model.platforms import is_windows, required_label
@@ -80,7 +79,7 @@ _READINESS = shape(
 
 
 def our_annotations(metadata: object) -> dict[str, str]:
-    annotations = dig(metadata, "annotations")
+    annotations = metadata.get("annotations") if isinstance(metadata, dict) else None
     if not isinstance(annotations, dict):
         return {}
     ours = {k: v for k, v in annotations.items() if k.startswith(PREFIX) or k == MIRROR}
@@ -161,7 +160,7 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
 
 
 def _grace_source(metadata: object) -> str:
-    if dig(metadata, "ownerReferences"):
+    if not isinstance(metadata, dict) or metadata.get("ownerReferences"):
         return ""
     managers = dig_list(metadata, "managedFields")
     if f'"{GRACE}"' in dig_text(metadata, "annotations", _LAST_APPLIED) or any(
@@ -293,6 +292,8 @@ def _hook(
     if not isinstance(handler, dict):
         fields.mistyped((*at, "preStop"), handler, "a mapping")
         return Hook("opaque", 0, None)
+    from ..hooks.handler import read_hook  # most Pods have no hook to read
+
     return read_hook(fields, handler, (*at, "preStop"), environment, steps)
 
 
