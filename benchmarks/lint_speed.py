@@ -1,6 +1,6 @@
 """The linter's speed and memory, whole process, against one that only loads the same YAML.
 
-Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix] [charts]
+Usage: python benchmarks/lint_speed.py [small] [scale] [stream] [fix] [charts] [overlays]
        python benchmarks/lint_speed.py --against REVISION
 
 The second form compares the working tree with a git revision.
@@ -136,6 +136,43 @@ def charts(scratch: Path) -> None:
     print(f"{len(paths)} charts: {seconds:.1f} s, {ratio:.2f} of helm template on each in turn")
 
 
+OVERLAY = """\
+resources: [../base]
+namespace: {environment}
+images: [{{name: registry.example.com/shop/web, newTag: {environment}}}]
+patches:
+  - patch: |
+      apiVersion: apps/v1
+      kind: Deployment
+      metadata: {{name: web-{n}, namespace: shop}}
+      spec: {{replicas: 5}}
+"""
+
+
+def overlays(scratch: Path) -> None:
+    """Needs kustomize on the path. Every base gets a fix, so every overlay's output changes."""
+    tree, apps, environments = scratch / "overlays", 70, ("dev", "staging", "prod")
+    for n in range(apps):
+        texts = {
+            f"{x}/kustomization.yaml": OVERLAY.format(n=n, environment=x) for x in environments
+        }
+        texts["base/kustomization.yaml"] = "resources: [web.yaml]"
+        texts["base/web.yaml"] = (DEPLOYMENT + SERVICE).format(n=n)
+        for name, text in texts.items():
+            (path := tree / f"app-{n}" / name).parent.mkdir(parents=True, exist_ok=True)
+            path.write_text(text)
+    ratios = []
+    for turn in range(3):
+        copy = shutil.copytree(tree, scratch / f"overlays-{turn}")
+        (copy / ".git").mkdir()
+        plain, fixed = run(LINT, copy), run(LINT, "--fix", copy, status=0)
+        ratios.append(fixed.cpu_seconds / plain.cpu_seconds)
+    print(
+        f"{apps * len(environments)} overlays: {plain.cpu_seconds:.0f} s of CPU, kustomize's "
+        f"included; --fix {statistics.median(ratios):.2f} times that"
+    )
+
+
 def against(scratch: Path, revision: str, rounds: int) -> None:
     """Both start the same way, from compiled copies, and take turns at going first."""
     old, new = scratch / "old", scratch / "new"
@@ -153,9 +190,9 @@ def against(scratch: Path, revision: str, rounds: int) -> None:
         for turn in range(rounds):
             order = (old, new) if turn % 2 else (new, old)
             runs = {tree: run(sys.executable, "-c", FROM_TREE, tree, directory) for tree in order}
-            ratios.append(runs[new].seconds / runs[old].seconds)
+            ratios.append(runs[new].cpu_seconds / runs[old].cpu_seconds)
         low, middle, high = statistics.quantiles(ratios)
-        print(f"{count} files: {middle:.2f} of {revision}'s time (quartiles {low:.2f}, {high:.2f})")
+        print(f"{count} files: {middle:.2f} of {revision}'s CPU (quartiles {low:.2f}, {high:.2f})")
 
 
 def growth(name: str, tenth: Path, whole: Path, rounds: int) -> None:
@@ -236,7 +273,14 @@ def fix(scratch: Path) -> None:
 if __name__ == "__main__":
     for package in k8s_grace_engine, k8s_grace_lint:  # as pip does when it installs them
         compileall.compile_dir(package.__path__[0], quiet=1)
-    parts = {"small": small, "scale": scale, "stream": stream, "fix": fix, "charts": charts}
+    parts = {
+        "small": small,
+        "scale": scale,
+        "stream": stream,
+        "fix": fix,
+        "charts": charts,
+        "overlays": overlays,
+    }
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("parts", nargs="*", metavar="PART", help=", ".join(parts))
     parser.add_argument("--against", metavar="REVISION")

@@ -11,6 +11,7 @@ from typing import NamedTuple
 class Run(NamedTuple):
     seconds: float
     megabytes: float  # of the largest process
+    cpu_seconds: float  # with its children
 
 
 def run(*command: str | Path, status: int = 1) -> Run:
@@ -22,4 +23,4 @@ def run(*command: str | Path, status: int = 1) -> Run:
     process.returncode = os.waitstatus_to_exitcode(ended)
     if process.returncode != status:
         raise SystemExit(f"{command[0]} ended with {process.returncode}")
-    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024)
+    return Run(time.perf_counter() - start, usage.ru_maxrss / 1024, usage.ru_utime + usage.ru_stime)
