@@ -1,9 +1,9 @@
 """Report: each finding once, at its line, in the order of files and lines."""
 
 from collections import Counter, defaultdict
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
-from .mending import mending_of
+from .mending import may_lose_more, mending_of
 from .model.generated import not_ours
 from .model.objects import FileFinding, Unchecked
 from .model.origins import by_origin
@@ -14,13 +14,13 @@ from .policy import Policy
 _CONTROLLED = ("deployment", "stateful", "daemon")
 
 
-def report_of(checked: Checked, rules: Collection[str]) -> Report:
+def report_of(checked: Checked, policy: Policy) -> Report:
     diagnostics: list[Diagnostic] = []
     for result in (result for result in checked.results if not result.located.trace):
         made = [diagnostic_of(result.located, finding) for finding in result.findings]
-        diagnostics += made if not made or _is_plain(result) else _promising(made, [result], rules)
+        diagnostics += made if not made or _is_plain(result) else _promising(made, [result], policy)
     for builds in by_origin(result for result in checked.results if result.located.trace):
-        diagnostics += _promising(list(_once_each(builds)), builds, rules)
+        diagnostics += _promising(list(_once_each(builds)), builds, policy)
     diagnostics += map(_about_file, checked.about_files)
     workloads = [_summary(result) for result in checked.results if result.reported]
     unchecked = [*checked.unchecked, *(_partly(x) for x in checked.results if _is_incomplete(x))]
@@ -80,14 +80,13 @@ def _is_plain(result: Result) -> bool:
     """A native sleep in a Pod's only container, which has no hook, harms nothing. Most are such."""
     pod = result.subject.pod
     is_bare = len(pod.containers) == 1 and not (pod.sidecars or pod.containers[0].hook)
-    return is_bare and result.subject.settings.native_sleep and not not_ours(result.located.source)
+    is_hindered = may_lose_more(result) or not_ours(result.located.source)
+    return is_bare and result.subject.settings.native_sleep and not is_hindered
 
 
-def _promising(
-    made: list[Diagnostic], builds: list[Result], rules: Collection[str]
-) -> list[Diagnostic]:
+def _promising(made: list[Diagnostic], builds: list[Result], policy: Policy) -> list[Diagnostic]:
     """Only what --fix will indeed do is called fixable."""
-    if any(item.fixable for item in made) and mending_of(builds, rules).obstacle:
+    if any(item.fixable for item in made) and mending_of(builds, policy).obstacle:
         return [item._replace(fixable=False) for item in made]
     return made
 
@@ -100,7 +99,8 @@ def _once_each(builds: list[Result]) -> Iterator[Diagnostic]:
             made = diagnostic_of(build.located, finding)
             # Releases differ in their values, and each is mended in its own.
             told = made.message * made.released
-            key = made.at[:3], made.rule, made.container, finding.at.path[-1:], told
+            field = tuple(x for x in finding.at.path[-1:] if isinstance(x, str))  # not its place
+            key = made.at[:3], made.rule, made.container, field, told
             alike[key].append(made)
     everywhere = {build.located.built_by for build in builds if build.reported}
     for diagnostics in alike.values():

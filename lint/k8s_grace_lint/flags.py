@@ -4,18 +4,10 @@ import argparse
 from functools import partial
 
 from k8s_grace_engine.base import config
-from k8s_grace_engine.rules import RULES
 
 from .formats import FORMATS
 from .policy import FAIL_ON
 from .terminal import COLOR
-
-
-class _Suggested(tuple[str, ...]):
-    """Choices for the shell to complete. What was typed may be a list, and is checked later."""
-
-    def __contains__(self, typed: object) -> bool:
-        return True
 
 
 def parser() -> argparse.ArgumentParser:
@@ -36,10 +28,9 @@ def parser() -> argparse.ArgumentParser:
         metavar="PATH",
         help="files, directories, charts or kustomizations; - for standard input (default: .)",
     )
-    rules, groups = _Suggested(RULES), _Suggested([*RULES, "default", "all"])
     add("--fix", action="store_true", help="edit the files; on standard input, be a filter")
     add("--diff", action="store_true", help="print what --fix would change")
-    add("--explain", choices=rules, metavar="RULE", help="say what a rule finds, and why")
+    add("--explain", metavar="RULE", help="say what a rule finds, and why")
     add("--list-rules", action="store_true", help="list the rules")
     add("--version", action="store_true", help="print the version")
 
@@ -65,11 +56,10 @@ def parser() -> argparse.ArgumentParser:
     add(
         "--select",
         action="append",
-        choices=groups,
         metavar="RULE",
         help="run only these; also default or all",
     )
-    add("--ignore", action="append", choices=groups, metavar="RULE", help="do not run these")
+    add("--ignore", action="append", metavar="RULE", help="do not run these")
     add("--fail-on", choices=FAIL_ON, metavar="LEVEL", help=f"{', '.join(FAIL_ON)} (error)")
     add("--strict", action="store_true", default=None, help="fail if anything is unchecked")
     add("--baseline", metavar="FILE", help="report only the findings that are not in FILE")

@@ -7,12 +7,16 @@ from k8s_grace_engine.checking import check, remedy, side_effects
 from k8s_grace_engine.model.workload import Workload
 from k8s_grace_engine.planning.budget import Budget, Sleep
 from k8s_grace_engine.planning.edits import Edit, edits_for
+from k8s_grace_engine.protection import protection_of
 from k8s_grace_engine.reading.known_kinds import lacks_image
+from k8s_grace_engine.rules import RULES
 from k8s_grace_engine.rules.findings import Finding
 from k8s_grace_engine.traffic import injection_choice
 
 from .model.generated import not_ours
+from .model.report import fails
 from .model.results import Result
+from .policy import Policy
 
 
 class Mending(NamedTuple):
@@ -20,9 +24,11 @@ class Mending(NamedTuple):
     edits: list[Edit]
     obstacle: str = ""  # why they are not to be made
     besides: Sequence[str] = ()  # what it would take as well
+    left: Sequence[str] = ()  # the rules under which it loses requests even with the edits
 
 
-def mending_of(builds: Sequence[Result], rules: Collection[str]) -> Mending:
+def mending_of(builds: Sequence[Result], policy: Policy) -> Mending:
+    rules = policy.rules
     origin = builds[0].located.origin.entry
     written = origin.workload if origin else builds[0].located.workload
     budgets = [x for build in builds if (x := _remedy(build, build.findings, written))]
@@ -44,11 +50,53 @@ def mending_of(builds: Sequence[Result], rules: Collection[str]) -> Mending:
     if obstacle := _obstacle(builds, sleeps):
         return Mending(written, edits, obstacle)
 
-    harms = list(_harms(builds, sleeps, grace, rules))
-    besides = [f"{where}for container {x.container}, {x.help}" for where, x in harms]
-    new_rules = " and ".join(dict.fromkeys(finding.rule for _, finding in harms))
-    obstacle = new_rules and f"that alone would give it {new_rules}"
-    return Mending(written, edits, obstacle, list(dict.fromkeys(besides)))
+    if harms := list(_harms(builds, sleeps, grace, rules)):
+        return _withheld(written, edits, "that alone would give it", harms)
+    left = [(build, _causes_left(build)) for build in builds]
+    if hidden := [
+        (_where(build), cause)
+        for build, causes in left
+        if _would_pass(build, causes, policy.fail_on)
+        for cause in causes
+    ]:
+        return _withheld(written, edits, "it would then pass, and still lose requests to", hidden)
+    return Mending(written, edits, left=list({x.rule: 0 for _, causes in left for x in causes}))
+
+
+def may_lose_more(result: Result) -> bool:
+    """Whether it has a finding that no fix mends, under a rule that loses requests."""
+    return any(not x.fixable and RULES[x.rule].loses_requests for x in result.findings)
+
+
+def _causes_left(build: Result) -> list[Finding]:
+    """Those of the verdict that --fix cannot mend, and that nobody has accepted."""
+    if not may_lose_more(build) or (verdict := protection_of(build.subject)).state == "no-traffic":
+        return []
+    causes = {(x.rule, x.container) for x in verdict.causes}
+    return [x for x in build.findings if not x.fixable and (x.rule, x.container) in causes]
+
+
+def _would_pass(build: Result, left: list[Finding], fail_on: str) -> bool:
+    """Whether the fix takes away the only findings about lost requests that fail the run."""
+    mended = (x for x in build.findings if x.fixable)
+    return any(fails(x.severity, fail_on) for x in mended) and not any(
+        fails(x.severity, fail_on) for x in left
+    )
+
+
+def _withheld(
+    written: Workload, edits: list[Edit], why: str, findings: list[tuple[str, Finding]]
+) -> Mending:
+    besides = [
+        f"{where}for container {x.container}, {x.help}" if x.container else where + x.help
+        for where, x in findings
+    ]
+    rules = " and ".join(dict.fromkeys(finding.rule for _, finding in findings))
+    return Mending(written, edits, f"{why} {rules}", list(dict.fromkeys(besides)))
+
+
+def _where(build: Result) -> str:
+    return build.located.built_by and f"in {build.located.built_by}, "
 
 
 def _remedy(build: Result, findings: list[Finding], written: Workload) -> Budget | None:
@@ -65,10 +113,9 @@ def _harms(
 ) -> Iterator[tuple[str, Finding]]:
     for build in builds:
         muted = {(request.rule, request.container) for request in build.muted}
-        where = build.located.built_by and f"in {build.located.built_by}, "
         for finding in side_effects(build.subject, sleeps, grace, rules):
             if (finding.rule, finding.container) not in muted:
-                yield where, finding
+                yield _where(build), finding
 
 
 def _obstacle(builds: Sequence[Result], sleeps: Collection[str]) -> str:

@@ -6,7 +6,7 @@ Each stage takes data and the policy, and gives data. None knows the stages afte
 import sys
 from collections.abc import Collection, Iterable, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from .check import check_sets
 from .diagnostics import merged, report_of, with_nothing_fixable, with_refusal
@@ -33,6 +33,9 @@ from .rendering import render_charts, render_overlays
 from .suppress import suppress, wanted_for_fix
 from .suppress.baseline import Baseline, accept_all, read_baseline
 from .terminal import with_progress
+
+if TYPE_CHECKING:
+    from .fixing import Edited
 
 
 class _Share(NamedTuple):
@@ -63,9 +66,10 @@ def lint(policy: Policy) -> int:
     renders = Renders({}, {})
     outcome = _examine(policy, stdin, renders, keep_results=bool(policy.fix) or policy.timeline)
 
+    edited: list[Edited] = []
     if policy.fix:
-        changed, stdin = _fix(outcome, policy, baseline, stdin, renders)
-        if changed:  # report what is left, at the lines where it now stands
+        edited, stdin = _fix(outcome, policy, baseline, stdin, renders)
+        if edited:  # report what is left, at the lines where it now stands
             del outcome  # or both readings of every file would be held at once
             outcome = _examine(policy, stdin, renders, keep_results=policy.timeline)
 
@@ -76,6 +80,10 @@ def lint(policy: Policy) -> int:
         report = accept_all(report, policy.new_baseline, policy.paths)
     elif baseline:
         report = baseline.excusing(report, policy)
+    if edited:
+        from .fixing import say_what_was_fixed
+
+        say_what_was_fixed(edited, report, policy.quiet)
     report = with_refusal(report, policy, outcome.renderable)
 
     write_report(report, outcome.results, policy)
@@ -127,7 +135,7 @@ def _check(
     plain = relate(parsed.manifests, context)
     checked = check_sets(plain, parsed.rendered, policy)
     checked = suppress(checked, policy, stdin)
-    report = report_of(checked, policy.rules)
+    report = report_of(checked, policy)
     return _Outcome(report, checked.results, context) if keep_results else _Outcome(report, [])
 
 
@@ -137,23 +145,21 @@ def _fix(
     baseline: Baseline | None,
     stdin: bytes | None,
     renders: Renders,
-) -> tuple[bool, bytes | None]:
-    """Whether anything was changed, and standard input as it now is."""
-    from .fixing import apply_fixes, plan_fixes, show_diff, show_fixed  # slow to load
+) -> tuple[list["Edited"], bytes | None]:
+    """The workloads that were edited, and standard input as it now is."""
+    from .fixing import apply_fixes, edited_in, plan_fixes, show_diff, show_fixed  # slow to load
 
     wider = in_whole_repository(outcome.results, outcome.context, outcome.found, policy, renders)
     wanted = wanted_for_fix([*outcome.results, *wider], policy, baseline)
-    fixes = plan_fixes(
-        wanted, policy.rules, editable=outcome.found if policy.with_repository else None
-    )
+    fixes = plan_fixes(wanted, policy, editable=outcome.found if policy.with_repository else None)
     applied = apply_fixes(fixes, stdin, write=policy.fix == "write")
     if policy.fix == "diff":
         show_diff(applied)
-        return False, stdin
-    show_fixed(applied, stdin, policy.quiet)
+        return [], stdin
+    show_fixed(applied, stdin)
     if renders.overlays and applied.changes:
         from .rendering.edited import follow_edits
 
         fixed = ((built, fix.edits) for fix in applied.made for built in fix.builds)
         follow_edits(renders, applied.changes, fixed)
-    return bool(applied.changes), applied.stdin or stdin
+    return edited_in(applied), applied.stdin or stdin

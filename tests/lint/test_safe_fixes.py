@@ -2,6 +2,7 @@
 
 import io
 import json
+import os
 import shutil
 from contextlib import chdir, redirect_stdout
 
@@ -63,6 +64,72 @@ def test_a_load_balancer_in_a_file_that_was_not_given_counts(project, kustomize,
     project.lint("--fix", path)
     assert "seconds: 25" in project.read("apps/web.yaml")
     assert project.report().rules == []
+
+
+CUTS = UNSAFE + "          command: [npm, start]\n"
+
+
+def test_it_does_not_turn_a_failure_into_a_pass_while_requests_are_still_lost(project):
+    project.write({"a.yaml": CUTS})
+    assert not any(finding["fixable"] for finding in project.report().json["findings"])
+    run = project.lint("--fix")
+    assert (run.status, project.read("a.yaml")) == (1, CUTS)
+    assert "still lose requests to cuts-requests" in run.err and "Fixed" not in run.err
+    run = project.lint("--fix", "--ignore=cuts-requests")
+    assert (run.status, run.err) == (0, "Fixed 1 workload in 1 file.\n")
+
+
+@pytest.mark.parametrize(("level", "status"), [("warning", 1), ("never", 0)])
+def test_an_edit_that_is_not_enough_is_not_called_a_fix(project, level, status):
+    run = project.write({"a.yaml": CUTS}).lint("--fix", "--fail-on", level)
+    assert (run.status, "preStop" in project.read("a.yaml")) == (status, True)
+    assert (
+        run.err == "a.yaml: Deployment web was edited, but still loses requests to cuts-requests.\n"
+    )
+
+
+def test_a_registrys_client_still_fails_after_a_fix(project):
+    project.write({"a.yaml": (CASES / "../gate/registry-fix.yaml").read_text()})
+    run = project.lint("--fix")
+    assert (run.status, "Fixed" in run.err, "stays-in-registry" in run.out) == (1, False, True)
+
+
+def test_what_only_an_agent_may_mend_does_not_read_as_all_clear(project):
+    run = project.write({"a.yaml": (CASES / "../gate/registry-fix.yaml").read_text()}).lint(
+        "--agent=auto"
+    )
+    assert "1 may lose requests" in run.out.splitlines()[-1]
+
+
+REPLACED = """patches:
+  - target: {kind: Deployment}
+    patch: |
+      - {op: replace, path: /spec/template/spec/containers/0, value: %s}
+"""
+
+
+def test_overlays_are_built_again_only_if_they_may_undo_the_fix(
+    project, kustomize, tmp_path_factory
+):
+    spy = tmp_path_factory.mktemp("bin") / "kustomize"
+    spy.write_text(f'#!/bin/sh\necho >> "$0.calls"\nexec {shutil.which("kustomize")} "$@"\n')
+    spy.chmod(0o755)
+    on_base = "resources: [../base]\n"
+    project.write(
+        {
+            "base/kustomization.yaml": "resources: [web.yaml]",
+            "base/web.yaml": text(service(), deployment(container())),
+            "plain/kustomization.yaml": on_base + "namePrefix: a-",
+            "adds/kustomization.yaml": on_base + "patches: [{path: p.yaml}]",
+            "adds/p.yaml": text(deployment({"name": "exporter", "image": "prom/statsd-exporter"})),
+            "undoes/kustomization.yaml": on_base + REPLACED % json.dumps(container()),
+        }
+    )
+    fixed = project.report("--fix", env={"PATH": f"{spy.parent}:{os.environ['PATH']}"})
+    assert len(spy.with_suffix(".calls").read_text()) == 3 + 1
+    assert fixed.json["workloads"] == project.report().json["workloads"]
+    assert fixed.places == project.report().places and fixed.rules == ["missing-prestop"]
+    assert "Fixed" not in fixed.err
 
 
 def test_a_diff_is_not_buried_in_findings(project):

@@ -14,6 +14,7 @@ from ..model.origins import by_origin
 from ..model.report import title
 from ..model.results import Result
 from ..model.source import STDIN, Source
+from ..policy import Policy
 
 
 class Fix(NamedTuple):
@@ -26,27 +27,32 @@ class Fix(NamedTuple):
     edits: list[Edit]
     obstacle: str = ""
     besides: Sequence[str] = ()
+    left: Sequence[str] = ()
+
+    @property
+    def subject(self) -> str:
+        name = title(self.workload.kind, self.workload.namespace, self.workload.name)
+        return f"{self.source.name}: {name}"
 
     def instructions(self, why: str) -> list[str]:
-        name = title(self.workload.kind, self.workload.namespace, self.workload.name)
         return [
-            f"{self.source.name}: {name} is not fixed, because {why}. Set:",
+            f"{self.subject} is not fixed, because {why}. Set:",
             *(f"  {_dotted(path)}: {json.dumps(value)}" for path, value in self.edits),
             *(f"  and {advice}" for advice in self.besides),
         ]
 
 
 def plan_fixes(
-    results: list[Result], rules: Collection[str], editable: Collection[str] | None
+    results: list[Result], policy: Policy, editable: Collection[str] | None
 ) -> list[Fix]:
     """With `editable`, other files are left, such as the base of a patch that was named."""
     fixes = []
     for builds in by_origin(results):
-        if not any(build.findings for build in builds):
+        if not any(finding.fixable for build in builds for finding in build.findings):
             continue
         source, _, entry, _ = builds[0].located.origin
         built = [build.located for build in builds if build.located.trace]
-        fix = Fix(source, entry.start if entry else 0, built, *mending_of(builds, rules))
+        fix = Fix(source, entry.start if entry else 0, built, *mending_of(builds, policy))
         if not (
             fix.obstacle or editable is None or source.name in editable or source.name == STDIN
         ):

@@ -113,6 +113,8 @@ def summary(report: Report) -> str:
     else:
         verb = "Checked" if report.refusal else "Passed" if report.unchecked else "No findings in"
         parts = [f"{verb} {workloads}"]
+    if unsure := sum(item.unsure for item in report.diagnostics):
+        parts.append(f"{unsure} may lose requests, which only k8s-grace status can tell")
     if report.unchecked:
         parts.append(f"{len(report.unchecked)} not checked")
     if partial := sum(workload.partial for workload in report.workloads):

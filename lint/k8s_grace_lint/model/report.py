@@ -49,6 +49,7 @@ class Diagnostic(NamedTuple):
     released: bool = False  # a release gave it its name, which the chart alone does not
     scope: Scope = Scope()
     overlay: str = ""  # the file of the kustomization that built it
+    unsure: bool = False  # only the running Pod shows whether it holds
     removed: bool = False  # the field is written, and its overlay takes it away
     # If it stands for several overlays or releases, the finding in each.
     builds: tuple["Diagnostic", ...] = ()
@@ -107,6 +108,7 @@ def diagnostic_of(located: LocatedWorkload, finding: Finding) -> Diagnostic:
         located.release is not None,
         located.scope,
         located.built_by,
+        finding.unsure,
         bool(located.built_by and site.entry and _is_removed(located, finding.mend_at)),
     )
 

@@ -46,12 +46,11 @@ def wanted_for_fix(
 
     def wanted(result: Result) -> Result:
         located = result.located
-        findings = [f for f in result.findings if f.fixable and not is_excused(located, f)]
+        findings = [f for f in result.findings if not is_excused(located, f)]
+        may_be_fixed = not result.reported or any(f.fixable for f in findings)
         muted = {
             request
-            for request in (
-                sleep_requests(result.subject) if findings or not result.reported else ()
-            )
+            for request in (sleep_requests(result.subject) if may_be_fixed else ())
             if not _severity(located, request._replace(severity="note"), policy, comments)
             or is_excused(located, request)
         }
