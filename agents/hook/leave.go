@@ -43,7 +43,12 @@ func leave(directory string, chosen settings) {
 		reportSilence(agents, runtime, chosen, began)
 		return
 	}
-	counted := agents.report().ports
+	seen := agents.report()
+	counted := seen.ports
+	if time.Since(began) < seen.lag {
+		container.Warn(fmt.Sprintf("the registry's callers may go on calling for %s, and the delay has ended after %s s; "+
+			"remove or raise k8s-grace/delay, or raise max-delay", inSeconds(seen.lag), tenths(time.Since(began))))
+	}
 
 	message = fmt.Sprintf("draining: waiting at most %s for requests in flight", inSeconds(chosen.drain))
 	var last report

@@ -12,12 +12,10 @@ static bool has_instrument_library(const char *home) {
     return false;
 }
 
-// Up to 8, the versions are 1.6, 1.7 and 1.8, and a JDK's JRE has the file one level up.
-static bool is_too_old(const char *home) {
-    const char *release = joined(
-        file_text(joined(parent(home), "/release", "")), "\n", file_text(joined(home, "/release", "")));
-    const char *version = value_of(release, "JAVA_VERSION=");
-    return starts(version, "1.") && !starts(version, "1.8");
+// Java 8 brought tzdb.dat, and 9 did away with rt.jar. Not every build has a file with its version.
+static bool is_too_old(const char *library) {
+    return access(joined(library, "/rt.jar", ""), F_OK) == 0 &&
+           access(joined(library, "/tzdb.dat", ""), F_OK) != 0;
 }
 
 static bool is_in_a_module_list(char letter) {
@@ -59,7 +57,9 @@ struct obstacle java_obstacle(void) {
         "-Xshare:dump", "ArchiveClassesAtExit=", "+AutoCreateSharedArchive", "+RecordDynamicDumpInfo",
         "AOTMode=record", "AOTMode=create", "AOTCacheOutput=", "+AOTClassLinking", NULL};
     const char *home = parent(parent(program()));
-    if (is_too_old(home)) return (struct obstacle){"it needs Java 8 or later", "use a newer Java"};
+    if (is_too_old(joined(home, "/lib", "")) || is_too_old(joined(home, "/jre/lib", ""))) {
+        return (struct obstacle){"it needs Java 8 or later", "use a newer Java"};
+    }
     if (!has_instrument_library(home)) {
         return (struct obstacle){"the JRE lacks the module java.instrument",
                                  "add that module to jlink --add-modules"};

@@ -94,6 +94,15 @@ def test_the_hook_and_the_loader_work_on_arm64(tmp_path):
     assert left.returncode == 0 and "no agent answered" in left.stderr
 
 
+def test_in_what_is_laid_out_as_java_7_it_stands_aside(volume, tmp_path):
+    for name in "bin/java", "jre/lib/rt.jar", "jre/lib/amd64/libinstrument.so":
+        (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copy("/usr/bin/env", tmp_path / name)
+    assert "needs Java 8" in run([tmp_path / "bin/java"], **volume.env).stderr
+    (tmp_path / "jre/lib/tzdb.dat").touch()
+    assert "_JAVA_OPTIONS=-javaagent:" in run([tmp_path / "bin/java"], **volume.env).stdout
+
+
 @pytest.fixture(scope="module")
 def jar(tmp_path_factory):
     """It prints whether it has an agent, and brings a class loader that takes none."""

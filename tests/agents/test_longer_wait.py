@@ -34,6 +34,7 @@ def waited(volume, run, flags, report="", arrival="", seconds=3, **env):
                 print(time.time(), arrival, file=arrivals)
         time.sleep(0.05)
     assert hook.wait() == 0
+    assert ("the registry's callers may go on" in hook.log) == ("lag=600" in report)
     return float(volume.message.read_text().partition("waited=")[2].split()[0])
 
 
