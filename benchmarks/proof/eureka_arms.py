@@ -61,6 +61,7 @@ def deploy(cluster: Cluster, arm: str, size: Size) -> None:
 
     wait_for(caller_has_heard, "the caller to know these Pods alone", 300)
     time.sleep(_LOAD_BALANCER_CACHE)
+    stage.wait_for_answers(cluster, f"http://{stage.address(cluster, CALLER)}/work")
 
 
 def roll(cluster: Cluster, arm: str, size: Size, report: Path) -> Outcome:
