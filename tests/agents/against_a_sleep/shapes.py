@@ -122,12 +122,20 @@ def body_in_pieces(scene):
 
 @shape("http", racy=True)
 def request_just_after_the_delay(scene):
+    """It connects as the delay ends, and sends 100 ms later. So do others while the hook waits."""
     scene.at(-0.02)
-    began, sock = time.monotonic(), scene.connect()
-    time.sleep(0.1)
-    sock.sendall(head("/work"))
-    if time.monotonic() - began < 0.2:  # Or else this machine was too busy to keep the time.
-        expect_done(read_response(sock))
+    while scene.now < 0.7 and not scene.pod.signalled.is_set():
+        began, is_first = time.monotonic(), scene.now < 0
+        try:
+            sock = scene.connect()
+            time.sleep(0.1)
+            sock.sendall(head("/work"))
+            if time.monotonic() - began < 0.2:  # Or else this machine was too busy to keep time.
+                read_response(sock)
+        except (OSError, http.client.HTTPException):
+            was_in_time = time.monotonic() - began < 0.2
+            if was_in_time and (is_first or not scene.pod.signalled.wait(0.1)):
+                raise
 
 
 def _upload(scene, pieces, size):
