@@ -272,6 +272,20 @@ def test_an_app_of_apps_is_followed_even_if_it_deploys_itself(project):
     assert (run.places, run.json["unchecked"]) == ([TOO_LONG], [])
 
 
+def test_a_parent_that_lacks_its_environments_values_makes_no_release_an_error(project):
+    apps = text(argo(source(valueFiles=["values-{{ .Values.env }}.yaml"])))
+    project.write(
+        REPOSITORY | {"apps/Chart.yaml": CHART["chart/Chart.yaml"], "apps/templates/a.yaml": apps}
+    )
+    assert project.report().rules == ["unrendered-template"]
+    run = project.write({"apps/values-prod.yaml": "env: prod"}).report()
+    assert (run.status, len(run.json["unchecked"])) == (0, 1)
+    project.write(
+        {"k8s-grace.toml": 'charts = [{path = "apps", values = "apps/values-prod.yaml"}]'}
+    )
+    assert project.report().places == [TOO_LONG]
+
+
 def test_releases_share_a_finding(project):
     project.write(CHART | {"apps.yaml": text(argo(source(), name="a"), argo(source(), name="b"))})
     [finding] = project.report().json["findings"]

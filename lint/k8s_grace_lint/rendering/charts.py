@@ -28,6 +28,7 @@ class _Run(NamedTuple):
     item: Render | Release
     reported: bool  # False: it is run only to learn which releases it makes
     depth: int = 0
+    doubtful: bool = False  # it was made by a chart that had perhaps not its real values
 
 
 def render_as_deployed(
@@ -54,8 +55,12 @@ def render_as_deployed(
     while plan.pending:
         due = [run for run in plan.next_round() if not is_replaced(run)]
         for run, objects in zip(due, run_helm([x.item for x in due], policy, renders), strict=True):
+            if run.doubtful:
+                objects = objects._replace(unchecked=list(map(_no_error, objects.unchecked)))
             done.append((run, objects))
-            plan.add(releases_in(objects.deployers, (), ()), run.reported, run.depth + 1)
+            made = releases_in(objects.deployers, (), ())
+            doubtful = run.doubtful or _has_unused_values(run.item, policy)
+            plan.add(made, run.reported, run.depth + 1, doubtful)
             if isinstance(run.item, Release) and (objects.workloads or not objects.unchecked):
                 deployed.update(_stands_for(run.item))
 
@@ -85,12 +90,18 @@ class _Plan:
         self._given.update(map(os.path.realpath, inputs.files if looks_elsewhere else ()))
         self._seen: dict[str, bool] = {}
 
-    def add(self, items: Iterable[Render | Deployed], reported: bool, depth: int = 0) -> None:
+    def add(
+        self,
+        items: Iterable[Render | Deployed],
+        reported: bool,
+        depth: int = 0,
+        doubtful: bool = False,
+    ) -> None:
         for item in items:
             if isinstance(item, Render | Release):
-                self._add_run(_Run(item, reported or self._uses_given(item), depth))
+                self._add_run(_Run(item, reported or self._uses_given(item), depth, doubtful))
             elif reported and isinstance(item, Unchecked):
-                self.unchecked.append(item)
+                self.unchecked.append(_no_error(item) if doubtful else item)
             elif reported and isinstance(item, Directory) and self._is_fixture(item.path):
                 reason = f"its path {item.path} was left alone as test fixtures"
                 advice = f"name {item.path} as a path of its own"
@@ -127,6 +138,19 @@ class _Plan:
     def _uses_given(self, item: Render | Release) -> bool:
         files = [os.path.realpath(path) for path in item.values if isinstance(path, str)]
         return not self._given.isdisjoint([*self.parts(item.chart), *files])
+
+
+def _has_unused_values(item: Render | Release, policy: Policy) -> bool:
+    """Such as values-prod.yaml, which shows that its own values are not all that it is given."""
+    if item.values or isinstance(item, Release) or policy.helm_values or policy.helm_assignments:
+        return False
+    return any(
+        re.fullmatch(r"values[-_.].+\.ya?ml|values", name) for name in os.listdir(item.chart)
+    )
+
+
+def _no_error(item: Unchecked) -> Unchecked:
+    return item._replace(severity="")
 
 
 def _parts(chart: str) -> list[str]:

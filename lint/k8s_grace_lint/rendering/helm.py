@@ -161,7 +161,9 @@ def _objects(
         unchecked.append(whole._replace(reason=reason, help=fetch))
     if release and release.lacks:
         unchecked.append(about._replace(reason=f"it is checked without {release.lacks}"))
-    if not (release or output.entries or output.templates) and _has_workloads(item.chart):
+    if not (release or output.entries or output.templates or output.deployers) and _has_workloads(
+        item.chart
+    ):
         unchecked.append(whole._replace(reason="its values turn no workload on"))
     scope = release.scope if release else Scope()
     if not release and item.values and item in policy.renders:
