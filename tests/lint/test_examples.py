@@ -11,7 +11,9 @@ def test_the_recipes_and_the_payment_service_have_no_findings():
 
 
 def test_the_configuration_in_the_manual_is_accepted(project):
-    toml = re.search(r"```toml\n(.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL)
+    toml = re.search(
+        r"```toml\n(select.*?)```", (ROOT / "docs/configuration.md").read_text(), re.DOTALL
+    )
     single = UNSAFE.replace("replicas: 2", "replicas: 1")
     assert project.write({"k8s-grace.toml": toml[1], "a.yaml": single}).report().rules == [
         "single-replica"
