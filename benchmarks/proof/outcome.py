@@ -9,7 +9,7 @@ NGINX_CONNECTIONS = 100
 MIN_NGINX_RATE = 4750  # hey waits for each answer, so it falls a little short of 5,000
 AGENT_ARMS = (
     *("node", "gunicorn", "spring", "eureka", "grpc-java", "grpc-js", "grpcio", "dubbo"),
-    *("websockets", "late-routes", "traefik"),
+    *("websockets", "late-routes", "traefik", "warm-up"),
 )
 
 
@@ -18,8 +18,15 @@ class Size(NamedTuple):
     rate: float  # requests a second, over all paths
 
 
+class Latency(NamedTuple):
+    """The 99th percentiles, in ms."""
+
+    young: float  # in a new Pod's first 10 s
+    warm: float  # before the rollout
+
+
 def is_control(arm: str) -> bool:
-    return arm.endswith(("-sleep", "-nothing"))
+    return arm.endswith(("-sleep", "-nothing", "-cold"))
 
 
 def subject_of(arm: str) -> str:
@@ -39,6 +46,7 @@ class Outcome:
     silent_closes: int | None = None  # kept-alive connections closed with no Connection: close
     killed: int | None = None  # Pods that got SIGKILL
     told: int | None = None  # WebSockets that were closed with 1012
+    latency: Latency | None = None
 
     @property
     def failed(self) -> int:
@@ -49,6 +57,8 @@ def broken_claims(outcomes: list[Outcome]) -> Iterator[str]:
     baseline = next((x.seconds for x in outcomes if x.arm == "nothing"), None)
     for outcome in outcomes:
         faults = [*outcome.doubts, *_faults(outcome), *_agent_faults(outcome)]
+        if outcome.arm == "warm-up":
+            faults += _warm_up_faults(outcome, outcomes)
         if outcome.arm == "drain" and baseline and outcome.seconds > baseline + MAX_EXTRA_SECONDS:
             faults.append(f"its rollout took over {MAX_EXTRA_SECONDS} s longer than with nothing")
         yield from (f"{outcome.arm}: {fault}" for fault in faults)
@@ -74,8 +84,18 @@ def _faults(outcome: Outcome) -> Iterator[str]:
         yield f"hey held only {outcome.rate:,.0f} requests/s"
 
 
+def _warm_up_faults(outcome: Outcome, outcomes: list[Outcome]) -> Iterator[str]:
+    assert outcome.latency
+    young, warm = outcome.latency
+    for cold in (x.latency for x in outcomes if x.arm == "warm-up-cold" and x.latency):
+        if young > cold.young / 10:
+            yield f"a new Pod's p99 of {young} ms is over a tenth of the control's {cold.young}"
+    if young > 3 * warm:
+        yield f"a new Pod's p99 of {young} ms is over three times the warm one's {warm}"
+
+
 def _agent_faults(outcome: Outcome) -> Iterator[str]:
-    if is_control(outcome.arm) and not (outcome.failed or outcome.silent_closes):
+    if is_control(outcome.arm) and not (outcome.failed or outcome.silent_closes or outcome.latency):
         yield "the control lost nothing, so the agent's zero proves nothing"
     if outcome.arm == "websockets" and not outcome.told:
         yield "no client was told to come back"
@@ -92,7 +112,7 @@ def tables(outcomes: list[Outcome]) -> Iterator[str]:
     """Markdown: a table for each set of paths."""
     for paths in dict.fromkeys(tuple(outcome.failures) for outcome in outcomes):
         head = ["Arm", "Requests/s", "Sent", "Failed", *paths]
-        head += ["Dangling", "Silent closes", "SIGKILLed", "Told", "Rollout"]
+        head += ["Dangling", "Silent closes", "SIGKILLed", "Told", "p99: young, warm", "Rollout"]
         rows = [head, ["---"] * len(head)]
         rows += [_row(outcome) for outcome in outcomes if tuple(outcome.failures) == paths]
         yield "\n".join(f"| {' | '.join(row)} |" for row in rows)
@@ -105,5 +125,6 @@ def _row(outcome: Outcome) -> list[str]:
     ]
     counts = outcome.dangling, outcome.silent_closes, outcome.killed, outcome.told
     others = ["-" if count is None else str(count) for count in counts]
+    others.append("{} ms, {} ms".format(*outcome.latency) if outcome.latency else "-")
     figures = [f"{outcome.rate:,.0f}", f"{outcome.sent:,}", f"{outcome.failed:,}"]
     return [outcome.arm, *figures, *paths, *others, f"{outcome.seconds:.0f} s"]

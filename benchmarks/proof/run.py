@@ -24,7 +24,8 @@ import payment_arms
 import protocol_arms
 import pytest
 import stage
-from outcome import AGENT_ARMS, Outcome, Size, broken_claims, tables
+import warm_up_arms
+from outcome import AGENT_ARMS, Outcome, Size, broken_claims, subject_of, tables
 from payment_arms import WITHOUT_WEBHOOK
 
 from support.cluster import Cluster, install, load_agents_image, whole_cluster
@@ -60,6 +61,8 @@ ARMS = {
     "late-routes": (late_arms, 3),
     "traefik-nothing": (ingress_arms, 1),
     "traefik": (ingress_arms, 3),
+    "warm-up-cold": (warm_up_arms, 1),
+    "warm-up": (warm_up_arms, 3),
     "nginx-hook": (nginx_arms, 1),
     "nginx": (nginx_arms, 3),
 }
@@ -86,7 +89,7 @@ def find_programs(arm: str) -> None:
 
 
 def install_webhook(cluster: Cluster, chosen: list[str]) -> None:
-    needs_agents = any(arm in AGENT_ARMS for arm in chosen)
+    needs_agents = any(subject_of(arm) in AGENT_ARMS for arm in chosen)
     install(cluster, *load_agents_image(cluster, "auto") if needs_agents else ())
 
 

@@ -87,7 +87,8 @@ def wait_for_answers(cluster: Cluster, url: str) -> None:
     """Until POSTs have been answered for 3 s on end, so that no route leads to an earlier arm."""
     script = (
         "import sys, time, urllib.request as r\n"
-        "for _ in range(60): r.urlopen(sys.argv[1], b'{}', 5); time.sleep(0.05)"
+        "ask = r.Request(sys.argv[1], b'{}', {'Content-Type': 'application/json'})\n"
+        "for _ in range(60): r.urlopen(ask, timeout=5); time.sleep(0.05)"
     )
     ask = [sys.executable, "-Sc", script, url]
     wait_for(lambda: cluster.run(*ask, check=False).returncode == 0, url, 120)

@@ -65,6 +65,14 @@ def test_each_claim_is_checked(proof, arm, changes, words):
     assert [words in fault for fault in faults] == ([True] if words else [])
 
 
+@pytest.mark.parametrize(("young", "warm", "faults"), [(100, 40, 0), (101, 40, 1), (100, 33, 1)])
+def test_a_warm_up_is_held_to_its_control_and_to_a_warm_pod(proof, young, warm, faults):
+    outcome = proof("outcome")
+    arms = {"warm-up-cold": outcome.Latency(1000, 40), "warm-up": outcome.Latency(young, warm)}
+    outcomes = [outcome.Outcome(arm, 1, {}, 50, 60, latency=x) for arm, x in arms.items()]
+    assert len(list(outcome.broken_claims(outcomes))) == faults
+
+
 def test_the_first_two_arms_have_one_manifest(proof):
     manifest = proof("payment_arms").manifest
     assert manifest("nothing", 8) == manifest("webhook", 8) != manifest("drain", 8)

@@ -57,7 +57,9 @@ def test_all_start_and_those_with_a_runtime_lose_nothing(cluster, namespace):
             address = cluster.get("--namespace", namespace, f"service/{name}")["spec"]["clusterIP"]
             command = [ours("k8s-grace"), "drill", f"deployment/{name}", "-n", namespace, "--yes"]
             command += ["--context", cluster.context, f"--url=http://{address}/work", "-X", "POST"]
-            started = cluster.start(*command, "--rate=20", "--timeout=30", "--json", stdout=subprocess.PIPE)
+            started = cluster.start(
+                *command, "--rate=20", "--timeout=30", "--json", stdout=subprocess.PIPE
+            )
             drills[name] = stack.enter_context(started)
         for name, drill in drills.items():
             verdict = json.loads(drill.communicate()[0])
