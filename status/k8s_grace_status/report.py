@@ -6,7 +6,7 @@ from collections.abc import Iterator
 
 import orjson
 
-from k8s_grace_engine.base.settings import AUTO
+from k8s_grace_engine.base.settings import AUTO, NONE
 from k8s_grace_engine.base.wording import counted, printable
 
 from .installation import Installation, in_brief
@@ -61,8 +61,9 @@ def _settings(view: View, installation: Installation) -> str:
     if view.overrides:
         origin = f"the flags {', '.join(f'--{name}' for name in view.overrides)}, else {origin}"
     values = f"delay {settings.delay}s, drain {settings.drain}s, margin {settings.margin}s"
+    agent = f", agent {settings.agent}" * (settings.agent != NONE)
     problem = f"; {installation.problem}" if installation.problem else ""
-    return f"{values}, min-delay {settings.min_delay}s: {origin}{problem}"
+    return f"{values}, min-delay {settings.min_delay}s{agent}: {origin}{problem}"
 
 
 def table(summary: Summary, scope: Scope) -> list[str]:

@@ -1,6 +1,7 @@
 """The webhook, the linter and status give one answer to "is this Pod protected?"."""
 
 import copy
+import re
 from collections import Counter
 
 import pytest
@@ -14,6 +15,7 @@ from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.rules import RULES
 from k8s_grace_status.pods import read_pod
 from k8s_grace_status.standing import Terms, standing_of
+from support import ROOT
 from support.generated import SERVING_SETTINGS, serving_pods
 from support.manifests import (
     GRACE,
@@ -207,6 +209,26 @@ def test_a_workloads_own_annotation_accepts_a_cause(stage, status):
     stage.patch(top, {"metadata": {"annotations": {"k8s-grace/ignore": "cuts-requests"}}})
     answer = status(stage, json=False)
     assert answer.code == 0 and "0 protected, 0 not protected, 2 accepted" in answer.out
+
+
+def test_a_pod_of_release_0_2_has_the_runtime_that_it_names(stage, status):
+    record = (
+        '{"version":2,"originalGrace":30,"grace":125,"sleeps":{},"containers":["web"],'
+        '"agents":{"web":"java"}}'
+    )
+    hook = run("/k8s-grace/hook", "leave", "--runtime=java", "--delay=95", "--drain=15")
+    marks = {"k8s-grace/agent": "java", "k8s-grace/delay": "95", "k8s-grace/status": record}
+    old = pod(container(env=EUREKA, lifecycle=hook), annotations=marks, **{GRACE: 125})
+    stage.bare("old", old)
+    answer = status(stage)
+    assert (answer.brief, answer.workloads["old"]["agent"]) == ({"old": "1/1"}, "java")
+    assert (admit(old).reason, verdict(old).state) == ("already-injected", "protected")
+
+
+def test_the_manual_names_the_rules_that_lose_requests():
+    manual = (ROOT / "docs/status.md").read_text()
+    table = manual.partition("| The Pod | Rules |")[2].partition("\n\n")[0]
+    assert set(re.findall("`(.*?)`", table)) == LOSING
 
 
 def test_a_record_that_was_copied_from_another_pod_is_not_believed(stage, status):

@@ -190,6 +190,17 @@ def test_each_decision_is_counted_and_logged_with_its_reason(server):
         assert server.entries()[-1].items() >= expected.items()
 
 
+def test_the_verdict_is_counted_and_logged_with_its_causes(server):
+    counted = server.metric("k8s_grace_verdicts_total", state="unprotected")
+    reply = response(
+        server, review_of(pod(container(command=["sh", "-c", "./migrate && ./serve"])))
+    )
+    assert "patch" in reply and "[shell-swallows-sigterm]" in reply["warnings"][0]
+    assert server.metric("k8s_grace_verdicts_total", state="unprotected") == counted + 1
+    expected = {"protection": "unprotected", "rules": ["shell-swallows-sigterm"]}
+    assert server.entries()[-1].items() >= expected.items()
+
+
 def test_a_name_cannot_forge_a_log_line(server):
     subject = pod()
     subject["metadata"]["name"] = name = 'a"}\n{"level":"forged"'
