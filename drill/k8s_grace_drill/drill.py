@@ -157,10 +157,18 @@ class Drill:
         self._finished = finished = time.monotonic()
         # A proxy that is late goes on failing after the last Pod: how long is what we came for.
         quiet = self._plan.cool_down
-        await self._until(
-            "cool-down", lambda: _past(max(finished, self._load.last_failure) + quiet)
-        )
-        return self._stopped()
+
+        def calm() -> bool:
+            return _past(max(finished, self._load.last_failure) + quiet)
+
+        def warm() -> float:
+            ready = (x.ready for x in cluster.timeline.lives if x.ready is not None)
+            return max(ready, default=0) + self._plan.young
+
+        await self._until("young Pods", lambda: _past(warm()))
+        await self._until("cool-down", lambda: calm() and _past(warm() + quiet))
+        # The count of failures is whole even if --max-time ends the wait for the Pods to warm.
+        return "" if calm() and not self._interrupted else self._stopped()
 
     def _stopped(self) -> str:
         if self._interrupted:

@@ -10,8 +10,9 @@ from .errors import DrillError
 from .protocols import check, default_method
 from .trust import Trust
 
-_EPILOG = """exit status: 0 no request failed; 1 some did; 2 no Pod was stopped (bad usage, an
-unhealthy URL, or you said no); 3 none failed, but the drill proves nothing, and says why"""
+_EPILOG = """exit status: 0 no request failed; 1 some did, or --max-slowdown was exceeded; 2 no Pod
+was stopped (bad usage, an unhealthy URL, or you said no); 3 none failed, but the drill proves
+nothing, and says why"""
 
 
 def _number(least: float, most: float, timed: bool = True) -> Callable[[str], float]:
@@ -47,6 +48,12 @@ def parser() -> argparse.ArgumentParser:
     )
     add("-y", "--yes", action="store_true", help="go ahead without asking")
     add("--strict", action="store_true", help="exit 3 for a near miss, such as a Pod with no hook")
+    add(
+        "--max-slowdown",
+        type=_number(2, 10_000, timed=False),
+        metavar="N",
+        help="exit 1 if requests are over N times slower while new Pods are young",
+    )
     add("--json", action="store_true", help="print the verdict as JSON")
     add("--report", type=Path, metavar="FILE.html", help="also write it as a page, with a timeline")
     add("--version", action="version", version=f"%(prog)s {version('k8s-grace')}")
@@ -74,7 +81,8 @@ def parser() -> argparse.ArgumentParser:
     for flag, least, most, meaning in (
         ("timeout", 0.1, 300, "for each request"),
         ("warm-up", 0.5, 300, "load before the event, which must not fail"),
-        ("cool-down", 1, 300, "load after the last old Pod and the last failure"),
+        ("young", 0, 300, "a ready Pod's first seconds, whose latency is compared; 0 for none"),
+        ("cool-down", 1, 300, "load after the last old Pod, young Pod and failure"),
         ("max-time", 1, plan.MAX_SECONDS, "stop the load then, whatever happens"),
     ):
         default = getattr(plan.Plan, flag.replace("-", "_"))
@@ -91,6 +99,8 @@ def parser() -> argparse.ArgumentParser:
 def plan_of(flags: argparse.Namespace) -> plan.Plan:
     if flags.max_time <= flags.warm_up + flags.cool_down:
         raise DrillError("--max-time must be longer than --warm-up and --cool-down together")
+    if flags.max_slowdown and not flags.young:
+        raise DrillError("--max-slowdown needs a --young above 0")
     both = flags.connections == "both"
     streams = plan.streams(
         flags.url, ("new", "kept-alive") if both else [flags.connections], flags.rate
@@ -114,6 +124,8 @@ def plan_of(flags: argparse.Namespace) -> plan.Plan:
         flags.indirect,
         flags.strict,
         flags.event,
+        flags.young,
+        flags.max_slowdown,
     )
     check(made)
     return made

@@ -10,6 +10,7 @@ from .clients import caller_for
 from .clients.addresses import OneAddress
 from .clients.outcome import UNSENT, Outcome
 from .plan import Plan, Stream
+from .stalls import Stalls
 from .tally import Failure, Tally, tick
 
 # A request later than this is counted as unsent. Catching up would send the workload a burst.
@@ -47,8 +48,9 @@ class _Sender:
             self.callers.remove(caller)
         return outcome
 
-    async def send_and_count(self) -> None:
+    async def send_and_count(self, stalls: Stalls) -> None:
         tally, sent = self.tally, time.monotonic()
+        stalled = stalls.until(sent)
         try:
             outcome = await self.send()
         except asyncio.CancelledError:
@@ -69,7 +71,7 @@ class _Sender:
             tally.answered[tick(sent)] += 1
             if ended - sent > self._plan.timeout / 2:
                 tally.slow[tick(sent)] += 1
-            tally.milliseconds[round((ended - sent) * 1000)] += 1
+            tally.durations[tick(sent)].add(ended - sent, stalls.until(ended) - stalled)
 
 
 class Load:
@@ -77,6 +79,7 @@ class Load:
         self._senders = [_Sender(plan, stream, replicas) for stream in plan.streams]
         self._pacers: list[asyncio.Task[None]] = []
         self._in_flight: set[asyncio.Task[None]] = set()
+        self._stalls = Stalls()
         self._crash: BaseException | None = None
         self.tallies = [sender.tally for sender in self._senders]
 
@@ -104,6 +107,7 @@ class Load:
     def start(self) -> None:
         now = time.monotonic()
         self._pacers = [asyncio.create_task(self._pace(sender, now)) for sender in self._senders]
+        self._pacers.append(asyncio.create_task(self._stalls.watch()))
 
     async def _pace(self, sender: _Sender, start: float) -> None:
         for number in count():
@@ -115,7 +119,7 @@ class Load:
             if time.monotonic() - due > MAX_LATENESS or len(self._in_flight) >= MAX_IN_FLIGHT:
                 sender.tally.unsent[tick(due)] += 1
                 continue
-            task = asyncio.create_task(sender.send_and_count())
+            task = asyncio.create_task(sender.send_and_count(self._stalls))
             self._in_flight.add(task)
             task.add_done_callback(self._landed)
 

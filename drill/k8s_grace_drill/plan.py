@@ -90,6 +90,8 @@ class Plan:
     indirect: bool = False  # a URL may lead to other Pods, which call these
     strict: bool = False  # a near miss spoils a zero
     event: str = "restart"
+    young: float = 10  # for how long after its readiness a new Pod counts as young
+    max_slowdown: float | None = None
 
     @property
     def event_name(self) -> str:

@@ -6,7 +6,7 @@ from math import inf
 
 from k8s_grace_engine.base.fields import Object, dig, dig_list, dig_text, dig_texts
 from k8s_grace_engine.base.settings import NONE, Settings
-from k8s_grace_engine.model.annotations import INJECT
+from k8s_grace_engine.model.annotations import INJECT, WARM_UP
 from k8s_grace_engine.model.workload import DEFAULT_GRACE
 from k8s_grace_engine.planning.assessment import assess
 from k8s_grace_engine.planning.budget import is_self_draining
@@ -37,6 +37,7 @@ class Setup:
     hasty_companion: str = ""  # a container that gets SIGTERM while the app still serves
     server: Server | None = None
     stays_in: str = ""  # a registry that it does not leave before it stops
+    asks_for_warm_up: bool = False
 
     @property
     def waits(self) -> bool:
@@ -78,6 +79,7 @@ def read_setup(pod: Object) -> Setup:
         hasty_companion=(hasty.container or "") if hasty and wait else "",
         server=app.shutdown.server,
         stays_in=registration.registry if registration else "",
+        asks_for_warm_up=bool(dig_text(pod, "metadata", "annotations", WARM_UP).strip()),
     )
 
 

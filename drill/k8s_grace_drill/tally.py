@@ -1,12 +1,14 @@
 """What became of the requests. Times are seconds on `time.monotonic`."""
 
-from collections import Counter
+from array import array
+from collections import Counter, defaultdict
+from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import accumulate
+from math import ceil
 
 from .plan import GRPC_REFUSALS, Stream
 
-TICKS = 10  # a second; successes are only counted, so that memory does not grow with the rate
+TICKS = 10  # a second
 _LIKE = {
     "refused-stream": "reset",
     "ws-1006": "reset",
@@ -38,13 +40,31 @@ class Failure:
         return self.sent if self.like in ("timeout", "unreachable", "503", "504") else self.ended
 
 
+class Durations:
+    """How long some successes took, in milliseconds. Arrays keep an hour's worth small."""
+
+    __slots__ = ("least", "measured")
+
+    def __init__(self) -> None:
+        self.measured = array("I")
+        self.least = array("I")  # less the time for which the drill itself stalled meanwhile
+
+    def add(self, seconds: float, stalled: float = 0) -> None:
+        self.measured.append(round(seconds * 1000))
+        self.least.append(round(max(seconds - stalled, 0) * 1000))
+
+    def extend(self, other: "Durations") -> None:
+        self.measured += other.measured
+        self.least += other.least
+
+
 @dataclass
 class Tally:
     stream: Stream
     answered: Counter[int] = field(default_factory=Counter)  # successes, by the tick of sending
     unsent: Counter[int] = field(default_factory=Counter)  # due, but the drill could not send them
     slow: Counter[int] = field(default_factory=Counter)  # successes that took half the timeout
-    milliseconds: Counter[int] = field(default_factory=Counter)  # how long the successes took
+    durations: defaultdict[int, Durations] = field(default_factory=lambda: defaultdict(Durations))
     failures: list[Failure] = field(default_factory=list)
     silent_closes: Counter[int] = field(default_factory=Counter)  # by the tick of noticing
     abandoned: int = 0  # still in flight when the user would wait no longer
@@ -62,10 +82,11 @@ class Tally:
 
     def latency(self, share: float) -> int | None:
         """The milliseconds within which this share of the successes came."""
-        values = sorted(self.milliseconds)
-        needed = share * self.milliseconds.total()
-        so_far = accumulate(self.milliseconds[value] for value in values)
-        return next((v for v, count in zip(values, so_far, strict=True) if count >= needed), None)
+        return percentile(sorted(ms for x in self.durations.values() for ms in x.measured), share)
+
+
+def percentile(rising: Sequence[int], share: float) -> int | None:
+    return rising[ceil(share * len(rising)) - 1] if rising else None
 
 
 def tick(moment: float) -> int:

@@ -7,8 +7,10 @@ from typing import Literal
 from .advice import retire_connections
 from .causes import Cause, Delay, measured_delay
 from .diagnosis import Blame, diagnose
+from .latency import Latency, compare
 from .observation import Observation
 from .outages import explain_all, placement, risks, with_outages
+from .slow_start import SlowStart, gaps, slow_starts
 from .tally import TICKS, Tally, tick
 
 Result = Literal["passed", "failed", "inconclusive"]
@@ -30,19 +32,34 @@ class Verdict:
     rate_held: bool
     doubts: list[str]  # each of them keeps a zero from passing
     notes: list[str]
+    latencies: list[Latency]
+    slow_starts: list[SlowStart]
+
+    @property
+    def _too_slow(self) -> list[float]:
+        return [x.times for x in self.slow_starts if x.past_limit]
 
     @property
     def result(self) -> Result:
-        return "failed" if self.blames else "inconclusive" if self.doubts else "passed"
+        if self.blames or self._too_slow:
+            return "failed"
+        return "inconclusive" if self.doubts else "passed"
 
     @property
     def headline(self) -> str:
         sent, failed = self.observed.sent, self.observed.failed
         if failed:
             return f"FAILED: {failed:,} of {sent:,} requests failed ({failed / sent:.2%})"
+        if self._too_slow:
+            return (
+                f"FAILED: requests were {max(self._too_slow):g} times slower while Pods were young "
+                f"(--max-slowdown {self.observed.plan.max_slowdown:g}); 0 of {sent:,} were lost"
+            )
         if self.doubts:
             return f"INCONCLUSIVE: no failure seen in {sent:,} requests, which proves nothing"
-        return f"PASSED: 0 of {sent:,} requests failed"
+        return f"PASSED: 0 of {sent:,} requests failed" + (
+            ", but new Pods were slow at first" * bool(self.slow_starts)
+        )
 
 
 def least_rate(replicas: int) -> int:
@@ -59,7 +76,11 @@ def conclude(observed: Observation) -> Verdict:
     notes = list(_notes(observed))
     near_misses = list(_near_misses(observed, causes))
     (doubts if observed.plan.strict else notes)[:0] = near_misses
-    return Verdict(observed, blames, causes, delay, not slipped, doubts, notes)
+    latencies = compare(observed)
+    # A limit that could not be checked must not pass.
+    (doubts if observed.plan.max_slowdown else notes).extend(gaps(observed, latencies))
+    slow = list(slow_starts(observed, latencies))
+    return Verdict(observed, blames, causes, delay, not slipped, doubts, notes, latencies, slow)
 
 
 def _slipped(observed: Observation) -> str:

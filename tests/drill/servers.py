@@ -109,6 +109,7 @@ class FakeApi:
         }
         self.services = []
         self.exit_code = 0
+        self.new_annotations = {}
         self.forbidden = None  # a test of the request
         self.breaks_watch = False
         self.pods, self.events = None, []
@@ -161,7 +162,9 @@ class FakeApi:
         self.events.append({"type": change, "object": found})
 
     def _roll(self, stamp):
-        self._emit("ADDED", pod("pay-new", stamp, readinessProbe={"tcpSocket": {"port": 80}}))
+        new = pod("pay-new", stamp, readinessProbe={"tcpSocket": {"port": 80}})
+        new["metadata"]["annotations"] |= self.new_annotations
+        self._emit("ADDED", new)
         self._emit("MODIFIED", pod(self.old_name, deleted=True))
         self.deployment["status"]["observedGeneration"] = 2
         self.deleted.set()

@@ -13,7 +13,7 @@ import pytest
 from k8s_grace_drill import drill as drill_module
 from support.programs import ours, wait_for
 
-QUICK = ("deploy/pay", "--warm-up=0.5", "--cool-down=1", "--timeout=20", "--rate=40")
+QUICK = ("deploy/pay", "--warm-up=0.5", "--young=0", "--cool-down=1", "--timeout=20", "--rate=40")
 SECRET = "hunter2"
 
 
@@ -37,7 +37,7 @@ def test_a_clean_rollout_passes_and_every_request_is_counted(drill, api, app):
     pods = [(x["name"], x["old"], x["sigkilled"]) for x in verdict["pods"]]
     assert pods == [("pay-old", True, ["app"]), ("pay-new", False, [])]
     assert verdict["rollout_seconds"] >= verdict["pods"][0]["gone"] > 0
-    assert "restart deployment/pay" in err and "context fake" in err and "rolling: " in err
+    assert "restart deployment/pay" in err and "context fake" in err and "warm-up: " in err
 
 
 def test_failures_give_status_1_and_no_secret_or_markup_gets_out(drill, api, app, tmp_path):
@@ -257,6 +257,8 @@ def test_a_missing_permission_is_found_before_the_restart(drill, api, app, forbi
         (["--rate=nan"], "from 1 to 5000"),
         (["--rate=5000", "--url=http://127.0.0.1:1"], "at most 5000"),
         (["--max-time=61m"], "to 3600"),
+        (["--max-slowdown=5"], "needs a --young above 0"),
+        (["--max-slowdown=5x"], "from 2 to 10000"),
         (["--max-time=1"], "longer than --warm-up"),
         ([f"--url=127.0.0.1/{SECRET}"], "--url must look like"),
         ([f"--url=http://127.0.0.1:{SECRET}"], "--url must look like"),

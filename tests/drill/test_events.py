@@ -19,7 +19,7 @@ from support.programs import ours, wait_for
 LABELS = {"app": "pay"}
 SPEC = {"containers": [{"name": "app", "image": "i"}]}
 GROUPS = {"Rollout": "argoproj.io/v1alpha1", "ScaledObject": "keda.sh/v1alpha1"}
-QUICK = ("--warm-up=0.5", "--cool-down=1", "--timeout=20", "--rate=20", "--json")
+QUICK = ("--warm-up=0.5", "--young=0", "--cool-down=1", "--timeout=20", "--rate=20", "--json")
 AUTOSCALERS = ("autoscaling", "horizontalpodautoscalers")
 
 

@@ -86,6 +86,7 @@ def late_proxy(cluster, name):
 def drill(cluster, target, url, *flags):
     command = [ours("k8s-grace-drill"), target, "--url", url, "-X", "POST", "--yes", "--json"]
     command += ["--rate=60", "--warm-up=1", "--cool-down=2", "--timeout=2", "--max-time=90"]
+    command += ["--young=0"]
     done = cluster.run(*command, *flags, check=False)
     assert done.stdout, done.stderr
     print(done.stdout)
@@ -154,6 +155,7 @@ def test_a_sound_statefulset_passes_a_drill_in_a_pod_with_the_least_rights(clust
             "create", "rolebinding", name, "--role", name, "--serviceaccount=default:default"
         )
     command = ["k8s-grace-drill", "sts/sound", "--url=http://sound/", "--yes", "--strict", "--json"]
+    command += ["--young=0"]
     spec = {
         "restartPolicy": "Never",
         "hostAliases": [{"ip": address, "hostnames": ["sound"]}],  # the cluster has no DNS

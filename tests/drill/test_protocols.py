@@ -251,6 +251,7 @@ def test_a_drill_tells_how_the_websockets_ended_and_fails_on_1006(drill, api, no
         threading.Thread(target=stop_the_pod).start()
         urls = f"ws://{server.address}", f"grpc://{node}/shop.Cart/ok", f"h2c://{node}/ok"
         flags = "--warm-up=0.5 --cool-down=1 --timeout=20 --connections=kept-alive --yes --json"
+        flags += " --young=0"
         flags = [*flags.split(), f"--report={report}", *(f"--url={url}" for url in urls)]
         verdict = json.loads(drill("deploy/pay", *flags)[1])
     lanes = {lane["protocol"]: lane for lane in verdict["lanes"]}

@@ -47,7 +47,8 @@ def observed(lives, failures=(), **changes):
     ]
     for tally in tallies:
         tally.answered.update(dict.fromkeys(range(tick(end)), 10))
-        tally.milliseconds[20] = tally.answered.total()
+        for moment in [0, tick(10)] * 25:
+            tally.durations[moment].add(0.02)
     date, replicas = datetime(2030, 1, 1, tzinfo=UTC), len(lives) // 2
     made = Observation(
         "deployment/pay", "ns", "c", replicas, PLAN, date, 0, 5, end, 50, 55, tallies, lives

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 from ..verdict import Verdict
 from .chart import LEGEND, chart, text
-from .text import COLUMNS, NUMERIC, counted, facts, rows
+from .text import COLUMNS, NUMERIC, counted, facts, latency_table, rows
 
 _STYLE = """
 body { font: 15px/1.45 system-ui, sans-serif; color: #1c2430; background: #fff;
@@ -52,8 +52,13 @@ def _page(verdict: Verdict) -> Iterator[str]:
         title = f"Likely cause: {cause.name} <small>{text(counted(cause.kinds))}</small>"
         details = _definitions([("what", cause.what), ("when", cause.when), ("help", cause.fix)])
         yield f"<section><h2>{title}</h2>{details}</section>"
-    cells = "".join(_row("td", row) for row in rows(observed))
-    yield f"<table>{_row('th', COLUMNS)}{cells}</table>"
+    for slow in verdict.slow_starts:
+        title = f"Slow start: {slow.times:g} times slower <small>{text(slow.url)}</small>"
+        details = _definitions([("what", slow.what), ("help", slow.fix)])
+        style = "" if slow.past_limit else ' class="doubt"'
+        yield f"<section{style}><h2>{title}</h2>{details}</section>"
+    for heading, *cells in filter(None, ([COLUMNS, *rows(observed)], latency_table(verdict))):
+        yield f"<table>{_row('th', heading)}{''.join(_row('td', row) for row in cells)}</table>"
     yield from (f'<section class="note">{text(note)}</section>' for note in verdict.notes)
     yield f"<small>k8s-grace-drill, {observed.date:%Y-%m-%d %H:%M:%S} UTC</small>\n</html>"
 

@@ -7,6 +7,7 @@ import orjson
 
 from ..causes import offsets
 from ..diagnosis import Blame
+from ..latency import Latency
 from ..pods import Life
 from ..tally import Tally
 from ..verdict import Verdict
@@ -39,6 +40,9 @@ def render(verdict: Verdict) -> str:
         "delay": delay
         and {"measured_seconds": delay.measured, "suggested_seconds": delay.suggested},
         "causes": [asdict(cause) for cause in verdict.causes],
+        "young_seconds": observed.plan.young,
+        "max_slowdown": observed.plan.max_slowdown,
+        "latency": [_latency(latency, verdict) for latency in verdict.latencies],
         "doubts": verdict.doubts,
         "notes": verdict.notes,
         "lanes": [_stream(tally) for tally in observed.tallies],
@@ -66,6 +70,22 @@ def _stream(tally: Tally) -> dict[str, object]:
         "close_codes": {str(code): count for code, count in tally.closes.most_common()},
         "p50_ms": tally.latency(0.5),
         "p99_ms": tally.latency(0.99),
+    }
+
+
+def _latency(latency: Latency, verdict: Verdict) -> dict[str, object]:
+    phases = {"before": latency.before, "young": latency.young, "warm": latency.warm}
+    said = next((x for x in verdict.slow_starts if x.url == latency.url), None)
+    return {
+        "url": latency.url,
+        **{
+            name: {"requests": len(phase), "p50_ms": phase.p50, "p99_ms": phase.p99}
+            for name, phase in phases.items()
+        },
+        "slowdown": latency.slowdown and latency.slowdown.times,
+        "slow_start": said is not None,
+        "what": said and said.what,
+        "fix": said and said.fix,
     }
 
 

@@ -10,7 +10,8 @@ from ..observation import Observation
 from ..verdict import Verdict
 
 COLUMNS = ("URL", "Connections", "Sent", "Failed", "p99 ms", "Kinds")
-NUMERIC = (2, 3, 4)
+NUMERIC = (2, 3, 4)  # in both tables
+_LATENCY_COLUMNS = ("URL", "Latency", "Answered", "p50 ms", "p99 ms")
 _WIDTH = 100
 _NAMED_PODS = 8
 
@@ -26,11 +27,27 @@ def rows(observed: Observation) -> list[tuple[str, ...]]:
             tally.stream.connection,
             f"{tally.sent:,}",
             f"{len(tally.failures):,}",
-            "-" if (p99 := tally.latency(0.99)) is None else f"{p99:,}",
+            _number(tally.latency(0.99)),
             counted(tally.kinds),
         )
         for tally in observed.tallies
     ]
+
+
+def latency_table(verdict: Verdict) -> list[tuple[str, ...]]:
+    """With its heading. It is empty under --young 0."""
+    plan = verdict.observed.plan
+    names = f"before the {plan.event_name}", f"young (first {plan.young:g} s)", "warm"
+    cells = [
+        (latency.url, name, *map(_number, (len(phase), phase.p50, phase.p99)))
+        for latency in verdict.latencies
+        for name, phase in zip(names, (latency.before, latency.young, latency.warm), strict=True)
+    ]
+    return [_LATENCY_COLUMNS, *cells] if plan.young else []
+
+
+def _number(value: int | None) -> str:
+    return "-" if value is None else f"{value:,}"
 
 
 def facts(verdict: Verdict) -> Iterator[tuple[str, str]]:
@@ -83,11 +100,17 @@ def render(verdict: Verdict) -> str:
     for name, text in facts(verdict):
         lines += _wrapped(f"  {name:<9} ", text)
     lines += ["", *_table([COLUMNS, *rows(verdict.observed)])]
+    if latencies := latency_table(verdict):
+        lines += ["", *_table(latencies)]
     for cause in verdict.causes:
         lines += ["", f"likely cause[{cause.name}] {counted(cause.kinds)}"]
         lines += _wrapped("  ", cause.what)
         lines += _wrapped("  when: ", cause.when)
         lines += _wrapped("  help: ", cause.fix)
+    for slow in verdict.slow_starts:
+        lines += ["", printable(f"slow start: {slow.times:g} times slower at {slow.url}")]
+        lines += _wrapped("  ", slow.what)
+        lines += _wrapped("  help: ", slow.fix)
     for name, texts in ("doubt: ", verdict.doubts), ("note: ", verdict.notes):
         for text in texts:
             lines += ["", *_wrapped(name, text)]
