@@ -74,7 +74,9 @@ def _is_waiting(innermost: FrameType) -> bool:
     if place[0] == "threading":  # The thread runs no Python of its own.
         target = getattr(innermost.f_locals.get("self"), "_target", None)
         return getattr(target, "__name__", "") == "_poll_wrapper"  # grpc.aio's
-    return place in _WAITS_FOR_CALLERS or place[1] == _OUR_WAIT
+    if place[1] == _OUR_WAIT:
+        return frame.f_locals["timeout"] is None
+    return place in _WAITS_FOR_CALLERS
 
 
 def _is_ours(frame: FrameType) -> bool:

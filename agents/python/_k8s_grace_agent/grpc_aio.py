@@ -37,15 +37,16 @@ def patch(module: Any, directory: str) -> None:
 
     async def wait_for_the_app(server: Any, timeout: float | None = None) -> Any:
         began = monotonic()
-        result = await wait(server, timeout)
+        timed_out = await wait(server, timeout)
         ours = getattr(server, "k8s_grace", None)
-        left = None if timeout is None else began + timeout - monotonic()
-        if ours and ours.stopping and not ours.stopped_by_app.is_set() and (left or 1) > 0:
-            try:
-                await asyncio.wait_for(ours.stopped_by_app.wait(), left)
-            except asyncio.TimeoutError:
-                return not result
-        return result
+        if timed_out or not ours or not ours.stopping or ours.stopped_by_app.is_set():
+            return timed_out
+        left = timeout and max(began + timeout - monotonic(), 0)
+        try:
+            await asyncio.wait_for(ours.stopped_by_app.wait(), left)
+        except asyncio.TimeoutError:
+            return True
+        return False
 
     server_class.start, server_class.stop = start_and_watch, stop_for_the_app
     server_class.wait_for_termination = wait_for_the_app

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import _socket
 import sys
 from contextlib import suppress
 from select import select
@@ -9,7 +10,7 @@ from typing import Any
 
 from . import orders
 from .arrivals import Arrivals
-from .gunicorn_connections import Connections
+from .gunicorn_connections import Connections, shut_down
 from .gunicorn_stacks import Stacks
 from .gunicorn_streams import EventStreams
 from .idle import tcp_ports
@@ -82,6 +83,8 @@ class _Worker:
             result = close(response, *args, **kwargs)
             if hasattr(response, "k8s_grace_retired"):
                 _await_upload(response.req)
+                # Or gthread would wait for the client's own close, on the thread that accepts.
+                shut_down(response.sock, _socket.SHUT_RD)
             return result
 
         self._response_class.default_headers = closing_headers

@@ -34,7 +34,7 @@ class OnLoop:
         self._is_asked = False
 
     def __call__(self, state: str) -> Report:
-        if self._loop.is_closed():
+        if not self._loop.is_running():
             return Report()
         answered_state, report = self._answer
         is_blocked = self._is_asked
@@ -43,7 +43,7 @@ class OnLoop:
             with suppress(RuntimeError):  # The loop has just been closed.
                 self._loop.call_soon_threadsafe(self._look, state)
         # A loop that does not answer is at work on something, as in a handler that never awaits.
-        if self._loop.is_running() and (is_blocked or answered_state != state):
+        if is_blocked or answered_state != state:
             return report._replace(busy=max(report.busy, 1))
         return report
 

@@ -146,14 +146,18 @@ async def _closing(cycle: Any, message: Any) -> Any:
         for pause in _BODY_PAUSES:
             if cycle.more_body:
                 await asyncio.sleep(pause)
-        if _is_last(cycle):
+        is_last = _is_last(cycle)
+        # An app's Drain asks for a close even while the client is still writing.
+        if is_last or "k8s_grace.notice" in cycle.scope:
             headers = [
                 (name, value)
                 for name, value in message.get("headers", ())
                 if name.lower() not in (b"connection", b"keep-alive")
             ]
-            cycle.keep_alive = False
-            return {**message, "headers": [*headers, (b"connection", b"close")]}
+            if is_last:
+                cycle.keep_alive = False
+                headers.append((b"connection", b"close"))
+            return {**message, "headers": headers}
     return message
 
 
