@@ -1,8 +1,5 @@
-from contextlib import ExitStack
-
 import pytest
 
-from agents.samples import Pod
 from drain.conftest import _no_settings_from_outside, run  # noqa: F401
 
 
@@ -14,9 +11,3 @@ def leave(run):  # noqa: F811
         return run(volume.hook_command(delay, drain), env=volume.env | env)
 
     return leave
-
-
-@pytest.fixture
-def new_pod(run):  # noqa: F811
-    with ExitStack() as resources:
-        yield lambda runtime: Pod(run, runtime, resources)

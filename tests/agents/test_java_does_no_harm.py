@@ -4,7 +4,6 @@ import os
 import signal
 import subprocess
 import time
-from contextlib import ExitStack
 from unittest.mock import ANY
 
 import pytest
@@ -83,7 +82,7 @@ def test_only_the_agent_saves_requests_under_a_shell_as_pid_1(run, agent):
         assert hook.wait() == 0
         old.signal(signal.SIGKILL)  # The shell passes no SIGTERM on, so this is how it ends.
 
-    pod = Pod(run, "java", ExitStack())
+    pod = Pod(run, "java")
     new = start(pod, agent=False)
     old = start(pod, ["sh", "-c", '"$@"; echo ended', "sh"], agent=agent, pid_1=True)
     load = replace_under_load(old.wait_status(200, "/"), new.wait_status(200, "/"), stop)

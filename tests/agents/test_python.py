@@ -7,6 +7,7 @@ import subprocess
 import tarfile
 import time
 from concurrent.futures import wait
+from contextlib import ExitStack, closing
 
 import pytest
 from websockets.exceptions import ConnectionClosed
@@ -23,10 +24,14 @@ STATES = ["leaving", "draining", "stopped"]
 GTHREAD = gunicorn("--threads 8")
 BOTH = cases({"gthread": GTHREAD, "uvicorn": uvicorn()}, {})
 FIRST_RELEASE = "86555ad"
+UPGRADE = (
+    b"GET /socket HTTP/1.1\r\nHost: web\r\nConnection: Upgrade\r\nUpgrade: websocket\r\n"
+    b"Sec-WebSocket-Version: 13\r\nSec-WebSocket-Key: AAAAAAAAAAAAAAAAAAAAAA==\r\n\r\n"
+)
 
 
-def websocket(pod):
-    return open_websocket("ws://web/socket", sock=pod.connect().sock)
+def websocket(pod, path="/socket"):
+    return open_websocket(f"ws://web{path}", sock=pod.connect().sock)
 
 
 def farewell(peer):
@@ -148,10 +153,40 @@ def test_event_streams_with_nothing_to_say_end_whole_and_not_all_at_once(server)
 def test_streams_that_are_to_be_kept_stay_open_and_do_not_hold_the_hook(server):
     with PythonPod(server, delay=1, env={"K8S_GRACE_STREAMS": "keep"}) as pod:
         stream = subscribe(pod, "/events")
+        peer = pod.connect().sock
+        peer.sendall(UPGRADE)
+        assert peer.recv(4096).startswith(b"HTTP/1.1 101")
         pod.delete()
         pod.wait_log("k8s-grace: stopped")
-        assert [(report["busy"], report["open"]) for report in pod.reports] == [("0", "1")]
+        assert "requests have ended; 2 WebSockets or event streams are left open" in pod.lines[-1]
         assert not wait([later(stream.read)], 0.5).done
+
+
+@pytest.mark.matrix
+def test_websockets_whose_handlers_only_push_end_quietly_and_not_all_at_once():
+    with PythonPod(uvicorn(), delay=1) as pod, ExitStack() as stack:
+        peers = [stack.enter_context(websocket(pod, f"/push?mark=gone{n}")) for n in range(7)]
+        stop = pod.delete()
+        ends = [later(lambda p=peer: (farewell(p)[1], time.monotonic())) for peer in peers]
+        codes, times = zip(*(end.result(30) for end in ends), strict=True)
+        assert set(codes) == {1012}
+        assert max(times) - min(times) > 0.3
+        assert stop.result().status == 0
+        assert len(list(pod.home.glob("gone*"))) == 7
+        assert "Traceback" not in pod.log
+
+
+@pytest.mark.matrix
+def test_clients_that_do_not_close_a_retired_connection_hold_nobody_up():
+    """gthread would wait 2 s for each, and accept nothing meanwhile."""
+    with PythonPod(GTHREAD) as pod:
+        pod.leave()
+        peers = [pod.connect().sock for _ in range(30)]
+        for peer in peers:
+            peer.sendall(b"GET /work HTTP/1.1\r\nHost: web\r\n\r\n")
+        ends = [later(peer.makefile("rb").read) for peer in peers]
+        assert not wait(ends, 20).not_done
+        assert all(b"Connection: close" in end.result() for end in ends)
 
 
 @pytest.mark.matrix
@@ -167,6 +202,13 @@ def test_workers_come_and_go_and_a_restarted_container_serves():
         time.sleep(0.3)  # Three looks.
         assert not ask(pod.connect(), "/").will_close
         assert pod.states == ["leaving"]
+
+
+@pytest.mark.matrix
+def test_workers_that_are_spawned_and_not_forked_get_the_agent():
+    with PythonPod(uvicorn("--workers 2", "3.13", NEWEST)) as pod:
+        pod.leave(workers=2)
+        assert all(ask(pod.connect(), "/").will_close for _ in range(6))
 
 
 @pytest.mark.matrix
@@ -266,6 +308,9 @@ def test_an_app_with_drain_waits_once_and_says_its_own_farewell(tmp_path, is_old
         with websocket(pod) as peer:
             stop = pod.delete()
             pod.wait_until(lambda: pod.get("/healthz/ready").status == 503, "a failed probe")
+            with closing(pod.connect()) as upload:
+                upload.request("POST", "/early", bytes(8 << 20))
+                assert upload.getresponse().read() == b"done"
             pod.assert_hook_waits()
             slow.sock.sendall(b"Host: web\r\n\r\n")
             assert slow.sock.recv(12) == b"HTTP/1.1 200"

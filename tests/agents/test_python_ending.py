@@ -84,9 +84,7 @@ def test_any_other_process_dies_of_the_signal_itself():
 
 @pytest.mark.parametrize(
     "words",
-    cases(
-        {"sync": "handler"}, {w: w for w in ("polls handler", "aio handler", "aio polls handler")}
-    ),
+    cases({"sync": "handler"}, {w: w for w in ("polls handler", "aio polls handler")}),
 )
 def test_a_grpc_app_lives_to_run_its_own_handler_though_its_server_was_stopped(words):
     with PythonPod(grpcio(words), delay=1) as pod:

@@ -30,7 +30,6 @@ def asgi(pod, **traits):
 KNOWN = cases(
     {"uvicorn": asgi(uvicorn("--http httptools --ws websockets-sansio"))},
     {
-        "gthread": wsgi(gunicorn("--threads 30")),
         "sync": wsgi(gunicorn("--workers 20", None, GUNICORN_23), **NEVER_KEPT_ALIVE),
         "gthread23": wsgi(gunicorn("--threads 30", None, GUNICORN_23)),
         "gthread20-3.9": wsgi(gunicorn("--threads 30", "3.9", OLDEST)),

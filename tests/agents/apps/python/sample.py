@@ -1,12 +1,15 @@
 """The routes of ../../against_a_sleep/README.md, as WSGI and as ASGI, for Python 3.9 and later.
 
 Three more wait for the file `release`, after they have left the mark `held`: `/held` before it
-answers, `/background` after, and `/quiet-events` after its one event.
+answers, `/background` after, and `/quiet-events` after its one event. The WebSocket
+`/push?mark=` only sends, and leaves the mark when that fails.
 """
 
 import asyncio
 import atexit
+import inspect
 import os
+import sys
 import threading
 import time
 from pathlib import Path
@@ -55,6 +58,9 @@ def wsgi(environ, start_response):
         time.sleep(seconds)
     elif path == "/held":
         hold()
+    elif path == "/socket":  # As Flask-Sock does, it takes the socket for as long as it lasts.
+        environ["gunicorn.socket"].sendall(b"HTTP/1.1 101 Switching Protocols\r\n\r\n")
+        environ["gunicorn.socket"].recv(1)
     start_response("202 Accepted" if path == "/after" else "200 OK", list(HEADERS.get(path, ())))
     if path in ("/events", "/quiet-events"):
         return _events(path, name)
@@ -84,13 +90,26 @@ async def asgi(scope, receive, send):
     elif scope["type"] == "websocket":
         await receive()
         await send({"type": "websocket.accept"})
+        if scope["path"] == "/push":
+            await _push(send, dict(parse_qsl(scope["query_string"].decode()))["mark"])
         while (message := await receive())["type"] == "websocket.receive":
             await send({"type": "websocket.send", "text": message["text"]})
     else:
         await _answer(scope, receive, send)
 
 
+async def _push(send, name):
+    try:
+        while True:
+            await send({"type": "websocket.send", "text": "tick"})
+            await asyncio.sleep(0.1)
+    finally:
+        mark(name)
+
+
 async def _answer(scope, receive, send):
+    # Django's asgiref asks this, in the way that suits the version of Python.
+    assert (inspect if sys.version_info >= (3, 12) else asyncio).iscoroutinefunction(send)
     path = scope["path"]
     name, seconds = begin(path, scope["query_string"].decode())
 
