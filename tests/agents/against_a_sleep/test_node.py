@@ -29,7 +29,6 @@ KNOWN = cases(
     {
         "https-18": routes("http", "18", tls=True),
         "exiting-26": routes("exiting", "26", **BRIEFLY),
-        "closing-26": routes("closing", "26", tls=True, **BRIEFLY),
         "cluster": routes("cluster", exits=False, **BRIEFLY),
         "http2-tls-26": routes("http2", "26", ["http", "events", "http2"], **ONE_STEP),
         "grpc-26": grpc("26"),

@@ -81,7 +81,6 @@ if (kind === "tcp") {
 } else if (kind === "threads" && isMainThread) {
   new Worker(__filename, { argv: [kind] });
 } else {
-  const server = listen(serve());
-  if (kind === "closing") process.on("SIGTERM", () => server.close());
+  listen(serve());
   if (kind === "exiting") process.on("SIGTERM", () => process.exit());
 }
