@@ -15,6 +15,7 @@ from .protection import protection_of
 from .rules import DEFAULT_RULES
 from .rules.findings import Finding, Pointer
 from .traffic import injection_choice
+from .traffic.overlap import leaves_a_gap
 
 
 def examine(
@@ -42,7 +43,8 @@ def _to_write(subject: Assessment, muted: Collection[Path] = ()) -> Budget:
     wait = max(settings.delay, subject.routing_lag().seconds) if settings.delay else 0
     proxy = subject.plain_proxy()
     too_long = not subject.may_have_grace(wait + settings.drain + settings.margin)
-    if too_long or (proxy and proxy.lasts < wait):
+    in_vain = leaves_a_gap(subject.workload, subject.inventory)
+    if too_long or in_vain or (proxy and proxy.lasts < wait):
         spared |= traffic.app_paths
         wait = settings.delay
     if not spared and wait == settings.delay:
@@ -52,7 +54,9 @@ def _to_write(subject: Assessment, muted: Collection[Path] = ()) -> Budget:
 
 def check(subject: Assessment, rules: Collection[str] = DEFAULT_RULES) -> Iterator[Finding]:
     """What the verdict has to report under these rules."""
-    return (x for x in protection_of(subject, rules).findings if x.rule in rules)
+    found = [x for x in protection_of(subject, rules).findings if x.rule in rules]
+    told = {finding.rule for finding in found}
+    return (finding for finding in found if finding.told_by not in told)
 
 
 def sleep_requests(subject: Assessment) -> list[Finding]:

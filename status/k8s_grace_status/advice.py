@@ -69,8 +69,13 @@ def _restart(pod: LivePod, owners: Sequence[Owner]) -> str:
 
 def risks(protection: Protection, nodes: set[str], untold: set[str]) -> Iterator[Reason]:
     """What may cost requests though its Pods are protected, but for the rules in `untold`."""
+    told = {finding.rule for finding in protection.risks}
     for finding in protection.risks:
-        if finding.rule in untold or finding.rule == "unrendered-template":
+        if (
+            finding.rule in untold
+            or finding.told_by in told
+            or finding.rule == "unrendered-template"
+        ):
             continue
         if finding.rule == NO_BUDGET:
             if len(nodes) > 1 or "" in nodes:

@@ -1,6 +1,7 @@
 import json
 
 import pytest
+import yaml
 
 from k8s_grace_engine.reading.kinds import workloads_in
 from support.corpus import CORPUS, needs_corpus
@@ -236,6 +237,13 @@ def test_python_is_read_up_to_the_first_unknown_statement(program, least):
         ["sleep", "10sec"],
         ["sleep", "$WAIT"],
         ["sleep", "$(WAIT)"],
+        ["sh", "-c", "sleep $(WAIT)"],
+        ["bash", "-c", 'sleep "$(SECRET)s" || true'],
+        ["sh", "-c", "n=$(WAIT); sleep $n"],
+        ["sh", "-c", "for i in $(seq $(WAIT)); do sleep 1; done"],
+        ["sh", "-c", "curl http://$(SECRET):8080/drain"],
+        ["timeout", "9", "sh", "-c", "sleep $(WAIT)"],
+        ["/stop.sh", "--wait=$(WAIT)"],
         ["sleep", "10", "&&", "nginx", "-s", "quit"],
         ["sh", "-c", "sleep 5 &; true"],
         ["sh", "-c", "sleep 5;; true"],
@@ -255,6 +263,25 @@ def test_a_command_that_cannot_run_as_meant_is_broken_and_says_why(words):
     assert hook.problem
     assert hook.advice
     assert hook.min_seconds <= 1
+
+
+def test_a_kubernetes_reference_is_known_by_the_containers_variables():
+    from_a_map = [{"configMapRef": {"name": "settings"}}]
+    assert command("sh", "-c", "sleep $(PAUSE)", envFrom=from_a_map).kind == "broken"
+    assert command("sh", "-c", "sleep $(PAUSE)").kind == "opaque"  # a pipeline may fill it in
+    assert read({"httpGet": {"port": 80, "host": "$(SECRET)"}}).kind == "broken"
+    assert interval(command("sh", "-c", "echo $(WAIT); sleep 9")) == ("fixed", 9, 9)
+    assert interval(command("sh", "-c", "WAIT() { :; }; touch $(WAIT); sleep 9")) == ("fixed", 9, 9)
+    named = [{"name": "hostname", "value": "a"}]
+    assert command("sh", "-c", "touch /$(hostname); sleep 9", env=named).kind == "fixed"
+
+
+@pytest.mark.parametrize(
+    "words", [["sleep", "$(WAIT)"], ["sleep", "$WAIT"], ["sleep", "$(WAIT)s", "&&", "true"]]
+)
+def test_the_help_for_a_variable_is_a_hook_that_works(words):
+    advised = yaml.safe_load(command(*words).advice.partition(": ")[2])
+    assert interval(command(*advised)) == ("fixed", 7, 7)
 
 
 @pytest.mark.parametrize(

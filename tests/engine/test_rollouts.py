@@ -54,7 +54,8 @@ def test_an_update_takes_down_as_many_as_its_controller_would(
 ):
     key = "strategy" if kind == "Deployment" else "updateStrategy"
     subject = deployment(kind=kind, outer={"replicas": replicas, key: strategy})
-    assert len(findings(subject | {"apiVersion": version}, rules={"unsafe-rollout"})) == unsafe
+    found = findings(subject | {"apiVersion": version}, rules={"unsafe-rollout"})
+    assert [item.severity for item in found].count("warning") == unsafe
 
 
 def test_a_clone_sets_finding_points_at_its_own_versions_field():

@@ -32,12 +32,17 @@ EXPECTED = [
         1,
         ["app/templates/web.yaml:14 missing-prestop"],
     ),
+    ("dapr-stops-first", [], 0, ["case.yaml:24 mesh-proxy-stops-first"]),
     ("flux-load-restrictor", ["--strict"], 0, []),
     ("flux-load-restrictor", [*COMMIT, "--strict", "apps/web/web.yaml"], 0, []),
+    ("hook-kubernetes-reference", [], 1, ["case.yaml:25 broken-prestop"]),
+    ("only-replica-statefulset", ["--fix"], 0, ["case.yaml:7 unsafe-rollout"]),
+    ("operator-recreate", [], 0, []),
     ("precommit-misses-release", [], 1, [WEB]),
     ("precommit-misses-release", [*COMMIT, "charts/web/values-prod.yaml"], 1, [WEB]),
     ("precommit-misses-release", [*COMMIT, "charts/web/templates/web.yaml"], 1, [WEB]),
     ("precommit-misses-release", [*COMMIT, "apps/templates/web.yaml"], 1, [WEB]),
+    ("sidecar-waits-for-app", [], 0, []),
 ]
 
 
@@ -65,6 +70,13 @@ def test_a_finding_points_at_its_own_containers_hook(case):
     assert (finding["rule"], finding["line"]) == ("short-prestop", 30)
     assert finding["help"].endswith("(in the chart's values: delay)")
     assert project.report("--set=delay=10").rules == []
+
+
+def test_a_fix_does_not_pass_a_registrys_client(case):
+    run = case("registry-fix").report("--fix")
+    [finding] = run.json["findings"]
+    assert (run.status, finding["rule"]) == (1, "stays-in-registry")
+    assert "k8s-grace/agent" in finding["help"]
 
 
 def test_a_path_with_a_variable_is_called_that(case):

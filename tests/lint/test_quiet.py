@@ -225,12 +225,6 @@ def test_an_http_probe_is_advised_only_where_something_shows_http(ports, handler
     assert f"such as {handler}" in finding["help"]
 
 
-@pytest.mark.parametrize(("replicas", "told"), [(1, False), (2, True)])
-def test_a_sleep_is_not_asked_of_the_one_pod_that_is_recreated(replicas, told):
-    made = deployment(outer={"replicas": replicas, "strategy": {"type": "Recreate"}})
-    assert ("missing-prestop" in lint("--format", "json", "-", stdin=text(made)).rules) == told
-
-
 def test_a_mistake_is_reported_even_where_nothing_is_served():
     mistaken = (CASES / "debug-pod.yaml").read_text().replace("image:", "preStop: {}, image:")
     assert lint("--format", "json", "-", stdin=mistaken).rules == ["invalid-field"]

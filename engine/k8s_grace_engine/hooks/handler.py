@@ -4,10 +4,10 @@ import re
 from functools import lru_cache
 from math import inf
 
-from ..base.fields import Fields, Object, Path, is_placeholder, shape
+from ..base.fields import Fields, Object, Path, dig_text, is_placeholder, shape
 from ..base.spelling import shown
 from .agent import read_our_command
-from .argv import base_name, is_shell
+from .argv import base_name, invocation, is_shell
 from .commands import run
 from .effect import (
     MAX_HOOK_CHARACTERS,
@@ -20,11 +20,15 @@ from .effect import (
     broken,
 )
 from .hook import Deregistration, Hook, Kind
+from .references import in_shell_syntax, is_variable, reference_in
 
 _STEPS_FOR_A_SLEEP = 100
 # Template directives that are not shell, and would not parse as it.
 _DIRECTIVE = r"\$?\{\{.*?\}\}|\{%.*?%\}|<%.*?%>|(?<=sleep )[<#]\S*[>}#]"
 _ONLY_SLEEPS = r"([\w/]*sh -c\s+(exec )?)?((/usr)?/bin/)?sleep\s+[0-9.]+[smh]?[\s;]*"
+# What a script may do beside its sleeps, and still tell nobody that the Pod is going.
+_LOGS = r"\d?>>? *(&\d|/dev/(null|stdout|stderr)|/proc/1/fd/[12])|\$\(date[^()]*\)"
+_TELLS_NOBODY = r"((exec +)?(/[\w/]*/)?(sleep|echo|printf|date|true|set|exit|:)( [^<>`(]*)?)?"
 
 _HANDLERS = ("exec", "httpGet", "sleep", "tcpSocket")
 _HANDLER = shape("preStop", " ".join(_HANDLERS), command="preStop.exec", seconds="preStop.sleep")
@@ -49,8 +53,7 @@ def read_hook(
         problem = "tcpSocket is accepted in a hook, but always fails"
         return _broken(("tcpSocket",), problem, "use sleep, exec or httpGet")
     if present == ["httpGet"]:
-        fields.mapping(handler, path, "httpGet")
-        return Hook("opaque", 0, None, ("httpGet",))
+        return _http_get(fields.mapping(handler, path, "httpGet"), environment)
 
     hook = _broken((), "it has no handler, so the Pod is refused", "add sleep: {seconds: 10}")
     if present == ["sleep"]:
@@ -64,6 +67,14 @@ def read_hook(
 
 def _broken(field: Path, problem: str, advice: str) -> Hook:
     return Hook("broken", 0, 0, field, problem=problem, advice=advice)
+
+
+def _http_get(action: Object, environment: Environment) -> Hook:
+    for key in "host", "path":
+        if name := reference_in(dig_text(action, key)[:MAX_HOOK_CHARACTERS], environment):
+            advice = "write the value itself, or leave out host, which is then the Pod's address"
+            return _broken(("httpGet", key), f"nothing expands $({name}) in a hook", advice)
+    return Hook("opaque", 0, None, ("httpGet",))
 
 
 def _native(fields: Fields, handler: Object, path: Path) -> Hook:
@@ -131,14 +142,27 @@ def _needs_a_shell(command: tuple[str, ...], environment: Environment) -> Effect
     program = base_name(command[0])
     if any(map(is_shell, command)) or program in _TAKE_OPERATORS:
         return None
-    advice = 'run it in a shell: [sh, -c, "..."]'
     for word in command[1:]:
-        if word in _OPERATORS:
-            return broken(f"{shown(word)} is a plain argument, since no shell runs", advice, inf)
         variable = re.fullmatch(r"\$[({]?(\w+)[)}]?[smh]?", word)
-        if program == "sleep" and variable and variable[1] in environment.variables:
-            return broken(f"nothing expands {word} in a hook, so sleep fails at once", advice)
+        if word in _OPERATORS:
+            problem, most = f"{shown(word)} is a plain argument, since no shell runs", inf
+        elif program == "sleep" and variable and is_variable(variable[1], environment):
+            problem, most = f"nothing expands {word} in a hook, so sleep fails at once", 0
+        elif name := reference_in(word, environment):
+            problem, most = f"nothing expands $({name}) in a hook, so it is passed on as text", inf
+        else:
+            continue
+        return broken(problem, _in_a_shell(command), most)
     return None
+
+
+def _in_a_shell(command: tuple[str, ...]) -> str:
+    """To wrap the line as it stands would turn each $(NAME) into a command."""
+    words = [in_shell_syntax(word) for word in command]
+    is_plain = all(word in _OPERATORS or re.fullmatch(r"[\w/:=.${}-]+", word) for word in words)
+    if is_plain and len(script := " ".join(words)) <= 60:
+        return f'run it in a shell: [sh, -c, "{script}"]'
+    return 'run it in a shell, where a variable is ${NAME} and never $(NAME): [sh, -c, "..."]'
 
 
 def _summary(effect: Effect, command: tuple[str, ...]) -> Hook:
@@ -176,7 +200,17 @@ def _summary(effect: Effect, command: tuple[str, ...]) -> Hook:
         stops_before_waiting=first == "stop" and "wait" in names,
         deregistration=left and Deregistration(left.detail, most - left.at),
         only_sleeps=kind == "fixed" and re.fullmatch(_ONLY_SLEEPS, " ".join(command)) is not None,
+        sleeps_and_logs=_sleeps_and_logs(command),
     )
+
+
+def _sleeps_and_logs(command: tuple[str, ...]) -> bool:
+    script = " ".join(command)
+    if is_shell(command[0]):
+        call = invocation(command)
+        script = call.operands[0] if "c" in call.options and call.operands else command[0]
+    parts = re.split(r"[;&|\n]", re.sub(rf"{_LOGS}|(?m:^ *#.*)", "", script))
+    return all(re.fullmatch(_TELLS_NOBODY, part.strip()) for part in parts)
 
 
 def _tidy(seconds: float) -> float:

@@ -39,6 +39,12 @@ class Hook(NamedTuple):
     deregistration: Deregistration | None = None
     only_sleeps: bool = False
     agent: AgentCall | None = None
+    sleeps_and_logs: bool = False  # it may print, or take its seconds from a variable
+
+    @property
+    def only_waits(self) -> bool:
+        """It certainly tells neither the app nor a registry that the Pod is going."""
+        return self.only_sleeps or self.sleeps_and_logs
 
     @property
     def longest_known(self) -> float:

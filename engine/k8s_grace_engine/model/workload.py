@@ -67,7 +67,7 @@ class Pod(NamedTuple):
     has_volume_claim: bool
     has_host_path: bool
     scraped: str | None  # the port that its annotations give Prometheus; "" for any
-    mesh: Mapping[str, str]  # its labels and annotations for Istio and Linkerd
+    mesh: Mapping[str, str]  # its labels and annotations for Istio, Linkerd and Dapr
     injected: bool = False  # this is how the webhook will leave it
     # For a Pod that nothing owns: "applied" if its manifest states the grace period, and "created"
     # if it has a manifest that we cannot see.

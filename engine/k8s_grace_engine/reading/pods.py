@@ -93,7 +93,7 @@ def mesh_marks(metadata: object) -> dict[str, str]:
         for group in (dig(metadata, "annotations"), dig(metadata, "labels"))
         if isinstance(group, dict)
         for key, value in group.items()
-        if "istio" in key or "linkerd.io/" in key
+        if "istio" in key or "linkerd.io/" in key or key.startswith("dapr.io/")
     }
     return dig_texts(marks) if marks else marks
 

@@ -4,11 +4,12 @@ The docstring has a summary line, then the headings Why, Bad and Good. An exampl
 a small safe Deployment (see tests/support/manifests.py), and the tests run both.
 """
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Iterator
 from types import ModuleType
 from typing import NamedTuple
 
 from ..planning.assessment import Assessment
+from ..traffic.overlap import leaves_a_gap, recreates
 from . import (
     blocking_disruption_budget,
     broken_prestop,
@@ -35,7 +36,7 @@ from . import (
     unsafe_rollout,
     wait_unknown,
 )
-from .findings import Finding, Severity
+from .findings import NO_PEER, Finding, Severity
 
 
 class Rule(NamedTuple):
@@ -60,6 +61,20 @@ def _rule(
     return Rule(name, severity, traffic, loses, fixable, manual, module.check)
 
 
+def _needs_a_peer(rule: Rule) -> Rule:
+    """For a rule about handing callers from one Pod to another, which takes two at one time."""
+
+    def check(subject: Assessment) -> Iterator[Finding]:
+        for finding in rule.check(subject):
+            if leaves_a_gap(subject.workload, subject.inventory):
+                finding = finding._replace(excuse=finding.excuse or NO_PEER)
+            elif recreates(subject.workload) and (finding.severity or rule.severity) != "error":
+                finding = finding._replace(told_by="unsafe-rollout")
+            yield finding
+
+    return rule._replace(check=check)
+
+
 def _invalid_fields(subject: Assessment) -> Iterable[Finding]:
     """An annotation may name any rule, so this one needs the list that it is in."""
     return invalid_field.check(subject, RULES)
@@ -68,25 +83,25 @@ def _invalid_fields(subject: Assessment) -> Iterable[Finding]:
 RULES: dict[str, Rule] = {
     rule.name: rule
     for rule in (
-        _rule(missing_prestop, "error", traffic=True, loses=True, fixable=True),
+        _needs_a_peer(_rule(missing_prestop, "error", traffic=True, loses=True, fixable=True)),
         _rule(prestop_exceeds_grace, "error", traffic=False, loses=True, fixable=True),
-        _rule(missing_readiness_probe, "error", traffic=True, loses=False),
+        _needs_a_peer(_rule(missing_readiness_probe, "error", traffic=True, loses=False)),
         _rule(broken_prestop, "error", traffic=False, loses=True),
+        _needs_a_peer(_rule(stays_in_registry, "error", traffic=True, loses=True)),
         _rule(invalid_field, "error", traffic=False, loses=False)._replace(check=_invalid_fields),
         _rule(short_drain, "warning", traffic=False, loses=True, fixable=True),
-        _rule(short_prestop, "warning", traffic=True, loses=True),
+        _needs_a_peer(_rule(short_prestop, "warning", traffic=True, loses=True)),
         _rule(unbounded_prestop, "warning", traffic=False, loses=False),
-        _rule(stop_before_wait, "warning", traffic=True, loses=True),
+        _needs_a_peer(_rule(stop_before_wait, "warning", traffic=True, loses=True)),
         _rule(prestop_needs_binary, "warning", traffic=False, loses=True),
         _rule(sidecar_stops_first, "warning", traffic=True, loses=True, fixable=True),
         _rule(mesh_proxy_stops_first, "warning", traffic=True, loses=True),
-        _rule(stays_in_registry, "warning", traffic=True, loses=True),
         _rule(shell_swallows_sigterm, "warning", traffic=False, loses=True),
         _rule(cuts_requests, "warning", traffic=True, loses=True),
         _rule(unsafe_rollout, "warning", traffic=True, loses=False),
         _rule(missing_agent, "warning", traffic=False, loses=False),
         _rule(unrendered_template, "warning", traffic=False, loses=False),
-        _rule(wait_unknown, "note", traffic=True, loses=True),
+        _needs_a_peer(_rule(wait_unknown, "note", traffic=True, loses=True)),
         _rule(single_replica, "note", traffic=True, loses=False),
         _rule(missing_disruption_budget, "note", traffic=True, loses=False),
         _rule(blocking_disruption_budget, "note", traffic=False, loses=False),

@@ -36,7 +36,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         server, cuts = app.shutdown.server, app.shutdown.cuts
         if not (server and cuts and subject.traffic.served) or is_self_draining(subject.pod):
             continue
-        if app.hook is None or app.hook.only_sleeps or app.hook.agent:
+        if app.hook is None or app.hook.only_waits or app.hook.agent:
             # A server that no program names is known by a setting, or by its image.
             by_setting = "args" if "shutdown" in " ".join(app.args).lower() else "env"
             by_program = "command" if app.command else "args" if app.args else "image"

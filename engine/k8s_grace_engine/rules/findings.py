@@ -11,6 +11,7 @@ from ..traffic.request_ports import is_bystander
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+NO_PEER = "no other replica could take its callers"
 
 
 class Pointer(NamedTuple):
@@ -32,6 +33,8 @@ class Finding(NamedTuple):
     rule: str = ""
     rests_on: tuple[Reference, ...] = ()  # other objects that show it, the most telling first
     mend_at: Path = ()  # the field to write, if it is not the one that it points at
+    # A finding of this rule says all that is worth saying, so the linter prints only that one.
+    told_by: str = ""
     # The last three matter only under a rule that loses requests.
     harmless: bool = False  # no request depends on this container, so it is only a risk
     unsure: bool = False  # it may not hold: what decides is out of sight

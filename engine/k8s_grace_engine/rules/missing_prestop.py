@@ -47,7 +47,8 @@ from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import can_sleep, is_self_draining
 from ..traffic.lags import Lag
-from .findings import Finding, Pointer, by_traffic, callers
+from ..traffic.overlap import is_only_pod
+from .findings import NO_PEER, Finding, Pointer, by_traffic, callers
 
 _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
 
@@ -91,17 +92,15 @@ def check(subject: Assessment) -> Iterator[Finding]:
 def _excuse(subject: Assessment, app: Container) -> str:
     if subject.settings.delay == 0 and subject.settings.delay_is_stated:
         return "its delay is set to 0"
-    return "no other replica could take its callers" if _is_alone(subject, app) else ""
+    return NO_PEER if _is_only_store(subject, app) else ""
 
 
-def _is_alone(subject: Assessment, app: Container) -> bool:
-    """No other Pod could take its callers during a sleep: none has its data, or none may start."""
-    rollout = subject.workload.rollout
+def _is_only_store(subject: Assessment, app: Container) -> bool:
+    """No other Pod has its data, and so none could take its callers during a sleep."""
     is_store = any(port.number in STORE_PORTS for port in app.ports) and any(
         map(names_a_store, [app.image_name, *(port.name for port in app.ports)])
     )
-    has_no_peer = is_store or bool(rollout and rollout.recreate)
-    return has_no_peer and subject.inventory.fewest_replicas(subject.workload) == 1
+    return is_store and is_only_pod(subject.workload, subject.inventory)
 
 
 def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) -> str:

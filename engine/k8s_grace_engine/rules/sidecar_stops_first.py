@@ -44,6 +44,7 @@ from collections.abc import Iterator
 from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import serving_time
+from ..traffic.meshes import go_duration
 from ..traffic.request_ports import is_bystander
 from .findings import Finding, Pointer, in_seconds
 
@@ -102,8 +103,10 @@ def _behind_a_proxy(subject: Assessment) -> Iterator[Finding]:
             )
 
 
-def _lingers(companion: Container) -> int:
-    """How long Cloud SQL's proxy has been told to go on accepting connections after SIGTERM."""
+def _lingers(companion: Container) -> float:
+    """How long Cloud SQL's proxy or Dapr's has been told to go on serving after SIGTERM."""
     line = " ".join([*companion.command, *companion.args])
-    told = re.search(r"--min-sigterm-delay[= ](?:([0-9]{1,5})m(?!s))?(?:([0-9]{1,7})s)?", line)
-    return 60 * int(told[1] or 0) + int(told[2] or 0) if told else 0
+    told = re.search(
+        r"--(?:min-sigterm-delay|dapr-block-shutdown-duration)[= ]([0-9.]+[hms]\S*)", line
+    )
+    return go_duration(told[1]) if told else 0

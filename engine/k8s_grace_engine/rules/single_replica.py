@@ -25,6 +25,7 @@ spec:
 from collections.abc import Iterator
 
 from ..planning.assessment import Assessment
+from ..traffic.overlap import leaves_a_gap
 from .findings import Finding, Pointer, callers, scaled_by
 
 
@@ -36,4 +37,5 @@ def check(subject: Assessment) -> Iterator[Finding]:
             Pointer(path, "one replica"),
             "run at least 2 replicas",
             rests_on=(*scaled_by(subject), *callers(subject)),
+            told_by="unsafe-rollout" if leaves_a_gap(subject.workload, subject.inventory) else "",
         )

@@ -51,7 +51,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         return
     for app in subject.traffic.apps:
         hook = app.hook
-        if (hook is None or hook.only_sleeps or hook.agent) and (found := registration_of(app)):
+        if (hook is None or hook.only_waits or hook.agent) and (found := registration_of(app)):
             yield from _stays(subject, app, found)
 
 

@@ -5,6 +5,9 @@
 If the condition never comes true, the hook uses up the grace period, and the app is killed two
 seconds after its SIGTERM. A cap leaves it time to stop cleanly.
 
+A companion is not reported, and nor is a proxy that stands before an app in the same Pod. Such a
+loop waits for the app to exit, and a cap would let the proxy stop first.
+
 ## Bad
 
 ```yaml
@@ -39,8 +42,11 @@ from .findings import Finding, Pointer
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
-    for container in (*subject.pod.containers, *subject.pod.sidecars):
+    working = subject.traffic.working
+    for container in working:
         hook = container.hook
+        if container.shutdown.role == "proxy" and len(working) > 1:
+            continue
         if hook and hook.kind == "unbounded-loop" and not hook.endless:
             yield Finding(
                 "its preStop hook polls with no cap, so it may use up the grace period",

@@ -8,8 +8,9 @@ with no Pod to answer, and no hook can bridge it. With an autoscaler, its minimu
 A percentage is rounded as the controller does it: down, except for a DaemonSet, and for a CloneSet
 with no surge. With no surge, a Deployment or a CloneSet takes down even its only Pod.
 
-A single replica with Recreate and a volume claim is not reported: two such Pods often cannot run
-side by side.
+Some workloads have one replica on purpose, and cannot run two Pods side by side. One that is a
+StatefulSet, or has Recreate, is down between its Pods whatever it does. It gets this finding as a
+note, and [is asked for no hook and no probe](traffic.md#when-no-other-pod-can-take-over).
 
 ## Bad
 
@@ -36,24 +37,29 @@ from collections.abc import Iterator
 
 from ..model.workload import share_of
 from ..planning.assessment import Assessment
+from ..traffic.overlap import leaves_a_gap
 from .findings import Finding, Pointer, callers, scaled_by
+
+_ROLL = "use RollingUpdate, if two versions can run side by side"
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
     workload, rollout = subject.workload, subject.workload.rollout
-    if rollout is None or not subject.traffic.served:
+    if not subject.traffic.served:
+        return
+    if leaves_a_gap(workload, subject.inventory):
+        yield _gap(subject)
         return
     replicas = subject.inventory.fewest_replicas(workload)
-    if replicas == 0:
+    if rollout is None or replicas == 0:
         return
     if rollout.recreate:
-        if not (replicas == 1 and subject.pod.has_volume_claim):
-            yield Finding(
-                "Recreate stops every Pod before it starts a new one, so requests fail meanwhile",
-                Pointer(rollout.path, "no overlap"),
-                "use RollingUpdate, if two versions can run side by side",
-                rests_on=callers(subject),
-            )
+        yield Finding(
+            "Recreate stops every Pod before it starts a new one, so requests fail meanwhile",
+            Pointer(rollout.path, "no overlap"),
+            _ROLL,
+            rests_on=callers(subject),
+        )
         return
     down = share_of(rollout.max_unavailable, replicas, rollout.rounds_up) if replicas else None
     # One Pod of a StatefulSet has to go before its successor comes, whatever the setting.
@@ -65,3 +71,19 @@ def check(subject: Assessment) -> Iterator[Finding]:
             "lower maxUnavailable; for a Deployment or a CloneSet, 0 with maxSurge: 1 is safest",
             rests_on=(*scaled_by(subject), *callers(subject)),
         )
+
+
+def _gap(subject: Assessment) -> Finding:
+    rollout, replicas_path = subject.workload.rollout, subject.workload.replicas_path
+    if rollout and rollout.recreate:
+        at, advice = Pointer(rollout.path, "no overlap"), _ROLL
+    else:
+        at = Pointer(replicas_path or subject.pod.path, "one replica")
+        advice = "run at least 2 replicas, if they can share the work"
+    return Finding(
+        "its only Pod must be gone before the next one starts, so requests fail meanwhile",
+        at,
+        f"{advice}; no preStop hook can bridge the gap",
+        severity="note",
+        rests_on=callers(subject),
+    )

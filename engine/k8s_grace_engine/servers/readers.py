@@ -108,7 +108,9 @@ def sidekiq(server: Server, launch: Launch) -> Shutdown:
     if _value(server.timeout, launch) is not None or _has(launch, "-C", "--config"):
         return plain(server, launch)
     # This default is a need: only when it has run out do unfinished jobs go back to the queue.
-    return Shutdown(server, 0, Timeout(25, "Sidekiq's default timeout"))
+    # With no -C it still reads that file, which is in the image and out of sight.
+    source = "Sidekiq's default timeout, unless config/sidekiq.yml sets another,"
+    return Shutdown(server, 0, Timeout(25, source))
 
 
 def traefik(server: Server, launch: Launch) -> Shutdown:

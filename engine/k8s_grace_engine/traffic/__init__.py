@@ -11,6 +11,8 @@ from ..model.platforms import is_platform_namespace
 from ..model.ports import is_side_port
 from ..model.runtimes import asks_for_agent
 from ..model.workload import Container, Workload
+from .meshes import is_called_by_dapr
+from .overlap import recreates
 from .purposes import Purpose, admits, purpose_of
 from .registries import registration_of
 from .request_ports import Requests, has_front_door, requests_to
@@ -79,11 +81,11 @@ def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> 
     app_paths = (takers if reason != QUEUE_WORKER else None) or {item.path for item in apps}
     no_companions = app_paths | {item.path for item in workers}
 
-    recreates = workload.rollout is not None and workload.rollout.recreate
     own_senders = [service for service in senders if not service.distant]
     balanced = any(not service.headless for service in own_senders)
     listens = own_senders or not senders or any(_has_request_port(item) for item in apps)
-    sure = (balanced or (workload.family == "deployment" and takers and listens)) and not recreates
+    is_called = balanced or (workload.family == "deployment" and takers and listens)
+    sure = is_called and not recreates(workload)
     return Traffic(
         "none" if reason else "sure" if sure else "maybe",
         reason,
@@ -91,7 +93,7 @@ def traffic_to(workload: Workload, settings: Settings, inventory: Inventory) -> 
         app_paths,
         tuple([item for item in containers if item.path not in no_companions]),
         tuple(senders),
-        bool(takers or senders),
+        bool(takers or senders) or is_called_by_dapr(workload.pod),
         tuple(workers),
     )
 
@@ -123,13 +125,16 @@ def _why_uncalled(
     working = [item for item in own if purposes[item.path] != "worker"]
     if any(registration_of(item) or (not item.ports and admits(item)) for item in working):
         return ""
+    if working and is_called_by_dapr(workload.pod):
+        return ""
     # No controller replaces it, and no Service in the set leads to it. The webhook sees no set.
     stray = workload.kind == "Pod" and not workload.owner and inventory is not EMPTY
     if requests.takers:
         if stray:
             return _NO_TRAFFIC if inventory.lists_services(workload, reach=None) else ""
         # Its port is a framework's habit: the name alone would not do, but no Service wants it.
-        if workload.name.endswith(_FETCHING_NAMES) and inventory.lists_services(workload, None):
+        fetches = workload.name.endswith(_FETCHING_NAMES) or _is_a_controller(own, purposes)
+        if fetches and inventory.lists_services(workload, None):
             return _NO_TRAFFIC
         is_node_agent = workload.family == "daemon" and (
             workload.pod.has_host_path or not found.isdisjoint(["agent", "exporter"])
@@ -151,6 +156,13 @@ def _why_uncalled(
         return _NO_TRAFFIC
     is_template = workload.family == "other" and workload.kind not in ("Pod", "PodTemplate")
     return _NO_TRAFFIC if stray or is_template or inventory.lists_services(workload) else ""
+
+
+def _is_a_controller(own: list[Container], purposes: Mapping[Path, Purpose]) -> bool:
+    found = {purposes[item.path] for item in own if item.ports}
+    return found <= {"controller", "exporter", "helper"} and not (
+        has_front_door(own) or any(map(admits, own))
+    )
 
 
 def _may_serve(purpose: Purpose) -> bool:

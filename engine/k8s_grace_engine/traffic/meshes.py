@@ -1,4 +1,4 @@
-"""The proxy that Istio or Linkerd adds to a Pod after its manifest has been read."""
+"""The proxy that Istio, Linkerd or Dapr adds to a Pod after its manifest has been read."""
 
 import re
 from collections.abc import Mapping
@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from ..base.settings import Settings
 from ..inventory import Inventory, Reference
-from ..model.workload import Workload
+from ..model.workload import Pod, Workload
 
 _ISTIO_NATIVE = "sidecar.istio.io/nativeSidecar"
 _ISTIO_CONFIG = "proxy.istio.io/config"
 _LINKERD_WAIT = "config.alpha.linkerd.io/proxy-wait-before-exit-seconds"
+_DAPR_NATIVE = "dapr.io/enable-native-sidecar"
+_DAPR_BLOCK = "dapr.io/block-shutdown-duration"
 _ISTIO_DRAIN = 5
 # Istio injects native sidecars from its release 1.27, where every kubelet is at least 1.33.
 _ISTIO_NATIVE_RELEASE, _ISTIO_NATIVE_KUBELET = 27, (1, 33)
@@ -34,19 +36,36 @@ class PlainProxy(NamedTuple):
 
 
 def plain_proxy(workload: Workload, settings: Settings, inventory: Inventory) -> PlainProxy | None:
-    """Only on evidence: current releases inject a native sidecar, which outlives the app."""
+    """Of those that it will get, the first to stop.
+
+    For Istio and Linkerd that takes evidence, since their current releases inject a native sidecar.
+    """
     pod, namespace = workload.pod, inventory.namespace_of(workload)
     # The webhook is called again once the proxy is there, and gives it a sleep.
     if not (pod.mesh or namespace) or pod.injected:
         return None
     around, version = namespace.data if namespace else {}, settings.kube_version
-    proxy = _istio(pod.mesh, around, version) or _linkerd({**around, **pod.mesh}, version)
-    if not proxy or any(item.name == proxy.name for item in (*pod.containers, *pod.sidecars)):
-        return None
-    if version and version < _NATIVE_SIDECARS_SINCE:
-        proxy = proxy._replace(to_native="")
-    by_namespace = namespace and any("istio" in key or "linkerd" in key for key in around)
-    return proxy._replace(rests_on=(namespace.reference,)) if namespace and by_namespace else proxy
+    mesh = _istio(pod.mesh, around, version) or _linkerd({**around, **pod.mesh}, version)
+    if mesh and namespace and any("istio" in key or "linkerd" in key for key in around):
+        mesh = mesh._replace(rests_on=(namespace.reference,))
+    present = {item.name for item in (*pod.containers, *pod.sidecars)}
+    to_come = [x for x in (mesh, _dapr(pod.mesh)) if x and x.name not in present]
+    proxy = min(to_come, key=lambda x: x.lasts, default=None)
+    if proxy and version and version < _NATIVE_SIDECARS_SINCE:
+        return proxy._replace(to_native="")
+    return proxy
+
+
+def is_called_by_dapr(pod: Pod) -> bool:
+    """Dapr's operator makes the Service, and the sidecar passes calls on to this port."""
+    return "dapr.io/app-port" in pod.mesh and _says_yes(pod.mesh.get("dapr.io/enabled", ""))
+
+
+def go_duration(text: str) -> float:
+    """Whole seconds; inf if it cannot be read."""
+    units = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
+    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[hms])", text[:64])
+    return ceil(sum(float(number) * units[unit] for number, unit in parts)) if parts else inf
 
 
 def _istio(
@@ -79,9 +98,21 @@ def _istio_drain(config: str) -> float:
         return inf
     if not (told := re.search(r"terminationDrainDuration[\"']?\s*:\s*(\S+)", config)):
         return _ISTIO_DRAIN
-    units = {"h": 3600, "m": 60, "s": 1, "ms": 0.001}
-    parts = re.findall(r"([0-9]{1,9}(?:\.[0-9]{1,9})?)(ms|[hms])", told[1][:64])
-    return ceil(sum(float(number) * units[unit] for number, unit in parts)) if parts else inf
+    return go_duration(told[1])
+
+
+def _says_yes(value: str) -> bool:
+    return value.strip().lower() in ("y", "yes", "true", "t", "on", "1")
+
+
+def _dapr(marks: Mapping[str, str]) -> PlainProxy | None:
+    """On SIGTERM it closes its APIs at once. graceful-shutdown-seconds only limits its drain."""
+    if not _says_yes(marks.get("dapr.io/enabled", "")) or _says_yes(marks.get(_DAPR_NATIVE, "")):
+        return None
+    block = marks.get(_DAPR_BLOCK, "")
+    lasts = 0 if not block or block.isdecimal() else go_duration(block)  # a unit is required
+    to_native = f'{_DAPR_NATIVE}: "true" (from Dapr 1.18)'
+    return PlainProxy("daprd", "Dapr's default", lasts, to_native, f'{_DAPR_BLOCK}: "{{}}s"')
 
 
 def _linkerd(marks: Mapping[str, str], version: tuple[int, int] | None) -> PlainProxy | None:

@@ -18,6 +18,7 @@ _TURNED_OFF = (
     r"(?:enabled|register(?:enabled|witheureka)?)false|dubboregistryaddressna$"
 )
 _HINTS = ("nacos", "eureka", "consul", "zookeeper", "dubbo")
+_SERVER_PORTS = (8761, 8848)  # Eureka's and Nacos's
 _LONGEST = 8192
 
 
@@ -34,7 +35,8 @@ def registration_of(app: Container) -> Registration | None:
     if not any(hint in everything for hint in _HINTS):
         return None
     # A registry's own server names its peers in the same way.
-    if re.fullmatch(r"(nacos|eureka)(-?server)?", app.image_name):
+    is_server = any(port.number in _SERVER_PORTS for port in app.ports)
+    if is_server or re.fullmatch(r"(nacos|eureka)(-?server)?", app.image_name):
         return None
     written = [f"{name}={value[:_LONGEST]}" for name, value in app.env.items()]
     written += [word for word in line.split() if word.startswith("-")]

@@ -7,6 +7,7 @@ from math import inf
 from tree_sitter import Node
 
 from ..effect import UNKNOWN, Effect, Environment, Event, Fuel, Mistake, Status
+from ..references import is_variable, run_as_a_command
 from .arithmetic import decide
 from .builtins import anything, assigned_by, builtin
 from .flow import Flow, Moment, add, ending_with, status_of_test
@@ -126,12 +127,26 @@ class Leaves:
             flow = builtin(argv, moment)
         if flow is not None:
             return flow
+        if self._is_a_reference(node):
+            if _user_of(node) not in ("echo", "printf", "logger"):
+                self.problem = self.problem or run_as_a_command(name)
+            return {"failed": moment}
         if name == "exec":
             flow = self._program(argv[1:], exported, moment, doubt)
             return {
                 "exit-ok" if ending == "ok" else "exit-failed": at for ending, at in flow.items()
             }
         return self._program(argv, exported, moment.assigning(assigned_by(argv)), doubt)
+
+    def _is_a_reference(self, node: Node) -> bool:
+        """Whether this is the NAME of a $(NAME) that was meant for the kubelet."""
+        name, outer = text(node), node.parent
+        if not (outer and text(outer).strip() == f"$({name})"):
+            return False
+        # A variable in lower case may share its name with a program, as hostname does.
+        return is_variable(name, self._environment) and (
+            not name.islower() or "_" in name or _user_of(node) == "sleep"
+        )
 
     def _unreadable(self, argv: list[str], moment: Moment) -> Flow:
         flow = self.anything(moment)
@@ -169,6 +184,15 @@ class Leaves:
         if effect.endless:
             return {}
         return ending_with(effect.status, moment, doubt)
+
+
+def _user_of(inner: Node) -> str:
+    """The program that is given what a substituted command prints."""
+    outer = inner.parent
+    while outer and outer.type in ("command_substitution", "string", "concatenation"):
+        outer = outer.parent
+    name = outer.child_by_field_name("name") if outer and outer.type == "command" else None
+    return text(name).rpartition("/")[2] if name else ""
 
 
 def _assignment(node: Node, words: Expansion) -> dict[str, str]:

@@ -1,0 +1,173 @@
+"""A finding goes only to someone who can act on it, and a lost request is never passed over."""
+
+import pytest
+
+from k8s_grace_engine.checking import examine, remedy
+from k8s_grace_engine.protection import protection_of
+from k8s_grace_engine.reading.kinds import workloads_in
+from k8s_grace_engine.rules import DEFAULT_RULES
+from support.manifests import (
+    DEFAULTS,
+    GRACE,
+    admit,
+    brief,
+    companion,
+    container,
+    deployment,
+    findings,
+    pod,
+    run,
+    service,
+    sh,
+    sleep,
+)
+
+RECREATE = {"strategy": {"type": "Recreate"}}
+EUREKA = [{"name": "EUREKA_CLIENT_SERVICEURL_DEFAULTZONE", "value": "http://eureka:8761/eureka"}]
+AUTOSCALER = {
+    "apiVersion": "autoscaling/v2",
+    "kind": "HorizontalPodAutoscaler",
+    "metadata": {"name": "web"},
+    "spec": {"scaleTargetRef": {"kind": "StatefulSet", "name": "web"}, "maxReplicas": 5},
+}
+WITH_A_GAP = [("StatefulSet", {}), ("Deployment", RECREATE)]
+
+
+def subject_of(made):
+    return examine(workloads_in(made)[0], DEFAULTS)
+
+
+@pytest.mark.parametrize(("kind", "outer"), WITH_A_GAP)
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {},
+        {"readinessProbe": None},
+        {"lifecycle": sleep(1)},
+        {"lifecycle": sh("nginx -s quit; sleep 5")},
+        {"lifecycle": run("/stop")},
+        {"env": EUREKA},
+    ],
+)
+def test_a_workload_with_a_gap_is_told_once(kind, outer, fields):
+    made = deployment(container(**fields), kind=kind, outer={"replicas": 1, **outer})
+    rules = {*DEFAULT_RULES, "single-replica", "wait-unknown"}
+    assert brief(made, service(), rules=rules) == ["note unsafe-rollout"]
+
+
+@pytest.mark.parametrize(("kind", "outer"), WITH_A_GAP)
+def test_a_gap_is_never_called_protected_and_another_fix_brings_no_sleep(kind, outer):
+    app = container(args=["gunicorn", "--graceful-timeout=60"])
+    made = deployment(app, kind=kind, outer={"replicas": 1, **outer})
+    subject, found = subject_of(made), findings(made)
+    assert [item.rule for item in found] == ["short-drain", "unsafe-rollout"]
+    budget = remedy(subject, found, lambda _: False)
+    assert (budget.sleeps, budget.grace) == ((), 65)
+    quiet = deployment(kind=kind, outer={"replicas": 1, **outer})
+    assert protection_of(subject_of(quiet)).state == "accepted"
+
+
+def test_a_gap_where_nothing_calls_is_not_told():
+    made = deployment(container(ports=None), outer={"replicas": 1, **RECREATE})
+    assert brief(made) == []
+
+
+def test_an_autoscaler_gives_the_only_replica_peers():
+    made = deployment(kind="StatefulSet", outer={"replicas": 1})
+    assert brief(made, service(), AUTOSCALER) == ["error missing-prestop web"]
+
+
+def test_several_recreated_replicas_are_told_once_and_stay_unprotected():
+    made = deployment(container(readinessProbe=None), outer=RECREATE)
+    assert brief(made, service()) == ["warning unsafe-rollout"]
+    assert protection_of(subject_of(made)).state == "unprotected"
+    # Whoever has chosen Recreate still loses requests in an eviction.
+    others = DEFAULT_RULES - {"unsafe-rollout"}
+    assert "warning missing-prestop web" in brief(made, service(), rules=others)
+    registered = deployment(container(env=EUREKA), outer=RECREATE)
+    assert "error stays-in-registry web" in brief(registered, service())
+
+
+def test_the_webhook_cannot_count_replicas_and_so_protects_a_stateful_sets_pod():
+    made = pod()
+    made["metadata"]["ownerReferences"] = [{"kind": "StatefulSet", "name": "w", "controller": True}]
+    assert admit(made).sleeps == {"web": 10}
+
+
+PAUSE = [{"name": "PAUSE", "value": "100"}]
+
+
+@pytest.mark.parametrize(
+    ("hook", "stays"),
+    [
+        (sleep(100), True),
+        (sh("sleep ${PAUSE}"), True),
+        (sh('echo "stopping at $(date)" > /proc/1/fd/1 2>&1 && sleep 100; exit 0'), True),
+        (run("/bin/bash", "-ec", "# wait\n/bin/sleep $PAUSE\n"), True),
+        (sh("echo 1 > /tmp/offline; sleep 100"), False),
+        (sh("echo $(/leave); sleep 100"), False),
+        (sh("curl -X DELETE http://e/eureka/apps/A/1; sleep 100"), False),
+        (run("sh", "/stop.sh"), False),
+    ],
+)
+def test_a_hook_that_only_waits_leaves_no_registry(hook, stays):
+    made = deployment(container(lifecycle=hook, env=EUREKA + PAUSE), **{GRACE: 150})
+    assert brief(made) == ["error stays-in-registry web"] * stays
+
+
+def test_a_registrys_own_server_is_no_client():
+    app = container(lifecycle=sleep(10), env=EUREKA, ports=[{"containerPort": 8761}])
+    assert brief(deployment(app)) == []
+
+
+def dapr(*others, hook=20, **annotations):
+    marks = {f"dapr.io/{key.replace('_', '-')}": value for key, value in annotations.items()}
+    app = container(lifecycle=sleep(hook) if hook else None)
+    return deployment(app, *others, annotations={"dapr.io/enabled": "true", **marks}, **{GRACE: 70})
+
+
+@pytest.mark.parametrize(
+    ("made", "rules"),
+    [
+        (dapr(), ["mesh-proxy-stops-first"]),
+        (dapr(enabled="Yes"), ["mesh-proxy-stops-first"]),
+        (dapr(graceful_shutdown_seconds="60"), ["mesh-proxy-stops-first"]),
+        (dapr(block_shutdown_duration="19s"), ["mesh-proxy-stops-first"]),
+        (dapr(block_shutdown_duration="60"), ["mesh-proxy-stops-first"]),
+        (dapr(block_shutdown_duration="0m20s"), []),
+        (dapr(enable_native_sidecar="true"), []),
+        (dapr(enabled="false"), []),
+        (dapr(companion("daprd")), ["sidecar-stops-first"]),
+        (dapr(companion("daprd", args=["--dapr-block-shutdown-duration", "1m"])), []),
+    ],
+)
+def test_daprs_sidecar_must_outlast_the_app(made, rules):
+    assert [item.rule for item in findings(made)] == rules
+
+
+def test_no_fix_writes_a_sleep_that_daprs_sidecar_would_not_outlast():
+    [finding] = findings(dapr(hook=0))
+    assert not finding.fixable
+    assert 'dapr.io/block-shutdown-duration: "25s"' in finding.help
+    assert findings(dapr(hook=0, block_shutdown_duration="25s"))[0].fixable
+
+
+def test_what_only_dapr_calls_takes_traffic():
+    marks = {"dapr.io/enabled": "true", "dapr.io/app-port": "8080"}
+    made = deployment(container(ports=None), annotations=marks)
+    other = service(selector={"app": "other"}, metadata={"name": "other"})
+    assert brief(made, other) == ["warning missing-prestop web"]
+
+
+def test_sidekiqs_default_may_not_be_its_timeout():
+    made = deployment(container(command=["sidekiq"], ports=None), **{GRACE: 20})
+    assert "unless config/sidekiq.yml sets another" in findings(made)[0].message
+
+
+def test_only_an_apps_loop_needs_a_cap():
+    loop = sh("sleep 10; while nc -z localhost 8080; do sleep 1; done")
+    app, rules = container(lifecycle=sleep(10)), {"unbounded-prestop"}
+    front = container("envoy", lifecycle=loop, ports=[{"containerPort": 10000}])
+    assert findings(deployment(app, front), rules=rules) == []
+    assert findings(deployment(app, companion(lifecycle=loop)), rules=rules) == []
+    assert len(findings(deployment(container(lifecycle=loop)), rules=rules)) == 1
