@@ -1,4 +1,4 @@
-# docs/chart.md explains each value.
+# docs/install.md explains each value.
 
 # No image is published: build the Dockerfile, push it, and name it here.
 image:
