@@ -33,6 +33,8 @@ public class DubboProvider {
   }
 
   static DubboBootstrap bootstrap(String name) {
+    // Triple's REST would need the whole of Spring.
+    System.setProperty("dubbo.protocol.triple.rest.enabled", "false");
     ApplicationConfig application = new ApplicationConfig(name);
     application.setQosEnable(false);
     application.setEnableFileCache(false);

@@ -18,7 +18,9 @@ final class Netty {
     Object path = Reflect.get(headers, "path");
     if (path != null) { // Neither a response nor trailers.
       Object channel = Reflect.get(context, "channel");
-      Arrivals.request(channel, path, Reflect.call(headers, "get", "user-agent"));
+      // gRPC's headers take a name only as an AsciiString.
+      Object name = Reflect.has(path, "of") ? Reflect.call(path, "of", "user-agent") : "user-agent";
+      Arrivals.request(channel, path, Reflect.call(headers, "get", name));
     }
   }
 
