@@ -127,7 +127,7 @@ class Drain:
                 app = Farewell(app, life.notice, self._websocket_notice, spread)
             else:
                 if not life.member.steady:
-                    send = closing_connection(scope, send)
+                    receive, send = closing_connection(scope, receive, send)
                 if path := self._routes.match(scope):
                     return await self._routes.answer(path, life, scope, send)
             if life.notice.is_set():

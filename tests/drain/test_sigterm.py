@@ -66,6 +66,10 @@ def test_the_steps_come_in_order(sample, later):
     with connect(app) as connection:
         response = get(connection, "/work")
     assert (response.status, response.getheader("Connection")) == (200, "close")
+    with connect(app) as connection:  # An answer that comes before the upload has ended arrives.
+        connection.request("POST", "/nowhere", bytes(32 << 20))
+        response = connection.getresponse()
+        assert (response.status, response.getheader("Connection")) == (404, "close")
     assert (app.status("/healthz/ready"), app.status()) == (503, 404)
     assert not stream.done()
 
