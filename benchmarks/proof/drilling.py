@@ -30,6 +30,7 @@ def drill(
         f"--rate={rate / len(urls)}",
         "--max-time=400",
         "--yes",
+        "--young=0",  # only the arms of a warm start ask for that time
         "--json",
         f"--report={report}",
     ]

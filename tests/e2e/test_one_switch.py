@@ -58,7 +58,7 @@ def test_all_start_and_those_with_a_runtime_lose_nothing(cluster, namespace):
             command = [ours("k8s-grace"), "drill", f"deployment/{name}", "-n", namespace, "--yes"]
             command += ["--context", cluster.context, f"--url=http://{address}/work", "-X", "POST"]
             started = cluster.start(
-                *command, "--rate=20", "--timeout=30", "--json", stdout=subprocess.PIPE
+                *command, "--rate=20", "--timeout=30", "--young=0", "--json", stdout=subprocess.PIPE
             )
             drills[name] = stack.enter_context(started)
         for name, drill in drills.items():
