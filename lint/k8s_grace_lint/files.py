@@ -73,3 +73,8 @@ def text_of(name: str) -> str:
     except OSError:
         return ""
     return decoded(data) if len(data) <= MAX_FILE_BYTES else ""
+
+
+def with_lf(text: str) -> str:
+    """For patterns that go by lines. To YAML, CR ends a line too, alone or before LF."""
+    return text.replace("\r\n", "\n").replace("\r", "\n")

@@ -180,6 +180,7 @@ def helmfile(release, before=""):
     "content",
     [
         helmfile("values: [envs/prod.yaml]"),
+        helmfile("values: [envs/prod.yaml]", "# Its lines end in CR.\n").replace("\n", "\r"),
         helmfile("values: [{wait: 1}]\n    set: [{name: wait, value: 45}]"),
         helmfile(
             "values:\n      - envs/{{ .Environment.Name }}.yaml", "environments:\n  prod:\n---\n"

@@ -6,7 +6,7 @@ from collections.abc import Iterator
 from functools import cache
 from typing import NamedTuple
 
-from ..files import text_of
+from ..files import text_of, with_lf
 from ..model.objects import Problem
 from ..policy import Policy, Render
 from .directories import KUSTOMIZATION_NAMES, TEMPLATE_SUFFIXES, ancestors, repository_of, walk
@@ -172,7 +172,7 @@ def _holds_values(path: str, chart: str, inner: str) -> bool:
 
 
 def _top_keys(path: str) -> set[str]:
-    return set(re.findall(r"(?m)^([\w-]+):", text_of(path)))
+    return set(re.findall(r"(?m)^([\w-]+):", with_lf(text_of(path))))
 
 
 def _chart_of(directory: str) -> tuple[str | None, str]:

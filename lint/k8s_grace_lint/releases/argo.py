@@ -7,7 +7,7 @@ from glob import escape, glob
 
 from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
-from ..files import text_of
+from ..files import text_of, with_lf
 from ..inputs.directories import KUSTOMIZATION_NAMES
 from ..model.objects import Deployer
 from ..parsing.manifests import first_value
@@ -139,7 +139,7 @@ def _overridden(source: object, application: str, directory: str) -> object:
     """With the files in which Argo CD and its image updater store changes to a source."""
     for name in ".argocd-source.yaml", f".argocd-source-{application}.yaml":
         file = within(directory, name)
-        if os.path.isfile(file) and re.search(r"(?m)^\s*[^#\s-]", text := text_of(file)):
+        if os.path.isfile(file) and re.search(r"(?m)^\s*[^#\s-]", text := with_lf(text_of(file))):
             if not isinstance(patch := first_value(text), dict):
                 raise NotLocal(f"{file} cannot be read")
             source = _merged(source, patch)

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 
 from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
-from ..files import text_of
+from ..files import text_of, with_lf
 from ..inputs.discovery import is_helmfile
 from ..model.objects import Unchecked
 from ..model.outline import indexes_along
@@ -57,11 +57,11 @@ _TOP_KEYS = [*_BASE_KEYS, *"bases defaultInherit helmfiles namespace releases te
 
 def helmfile(path: str) -> Iterator[Release | Unchecked]:
     """Each release, in each environment if the file refers to that."""
-    text = re.sub(r"(?m)^[ \t]*#.*", "", read_file(path, named=False).source.text)
+    text = re.sub(r"(?m)^[ \t]*#.*", "", with_lf(text_of(path)))
     text = re.sub(_RELEASE, r"__Release_\1__", text)
     environments = ["default"]
     if re.search(_ENVIRONMENT, text):
-        heading = re.search(r"(?m)^environments:.*(\n[ \t].*|\n\r?(?=\n))*", text)
+        heading = re.search(r"(?m)^environments:.*(\n[ \t].*|\n(?=\n))*", text)
         declared = (
             dig(first_value(re.sub(r"\{\{.*?\}\}", "", heading[0])), "environments")
             if heading
@@ -129,7 +129,7 @@ def _bases_may_count(path: str, state: object) -> bool:
             [file] = existing([within(_top(path), name)], False)
         except NotLocal:
             return True
-        parts = list(documents_in(re.sub(r"\{\{.*\}\}", "", text_of(file))))
+        parts = list(documents_in(re.sub(r"\{\{.*\}\}", "", with_lf(text_of(file)))))
         if any(not isinstance(x, Document) or _other_keys(x.value, _BASE_KEYS) for x in parts):
             return True
     return False
