@@ -161,15 +161,11 @@ def overlays(scratch: Path) -> None:
         for name, text in texts.items():
             (path := tree / f"app-{n}" / name).parent.mkdir(parents=True, exist_ok=True)
             path.write_text(text)
-    ratios = []
-    for turn in range(3):
-        copy = shutil.copytree(tree, scratch / f"overlays-{turn}")
-        (copy / ".git").mkdir()
-        plain, fixed = run(LINT, copy), run(LINT, "--fix", copy, status=0)
-        ratios.append(fixed.cpu_seconds / plain.cpu_seconds)
+    (tree / ".git").mkdir()
+    plain, fixed = run(LINT, tree), run(LINT, "--fix", tree, status=0)
     print(
         f"{apps * len(environments)} overlays: {plain.cpu_seconds:.0f} s of CPU, kustomize's "
-        f"included; --fix {statistics.median(ratios):.2f} times that"
+        f"included; --fix {fixed.cpu_seconds / plain.cpu_seconds:.2f} times that"
     )
 
 
