@@ -1,4 +1,4 @@
-"""examples/recipes/go-grpc under the drill's load. Building gRPC for Go takes a minute."""
+"""examples/recipes/go-grpc under the drill's load. Most of the time goes into building gRPC."""
 
 import os
 import signal
@@ -21,8 +21,11 @@ OLD, NEW = "127.0.0.1", "127.0.0.2"
 @pytest.fixture(scope="module")
 def program(tmp_path_factory):
     built = tmp_path_factory.mktemp("go-grpc") / "server"
-    build = [need("go", "golang-go"), "build", "-C", ROOT / "examples/recipes/go-grpc", "-o", built]
-    subprocess.run(build, check=True, env=os.environ | {"GOCACHE": str(CACHE / "go-build")})
+    # No optimizing or debug data. The standard library stays as the other recipes built it.
+    hasty = [f"-gcflags={x}/...=-N -l -dwarf=false" for x in ("google.golang.org", "golang.org")]
+    build = [need("go"), "build", *hasty, "-tags=grpcnotrace", "-ldflags=-s -w", "-o", built]
+    env = os.environ | {"GOCACHE": str(CACHE / "go-build"), "GOGC": "400"}
+    subprocess.run(build, check=True, cwd=ROOT / "examples/recipes/go-grpc", env=env)
     return built
 
 
