@@ -7,6 +7,8 @@ import pytest
 from agents.against_a_sleep.http2 import Connection
 from agents.python_servers import PythonPod, grpcio, program, uncounted
 from agents.samples import cases
+from k8s_grace_engine.base.settings import Settings
+from support.kubelet import Pod
 from support.runtimes import APPS
 
 AT_EXIT = "atexit on MainThread"
@@ -65,6 +67,12 @@ def test_a_stock_server_exits_once_its_last_caller_has_gone(name):
         slow.sock.sendall(b"\r\n")
         assert b"done" in slow.sock.makefile("rb").read()
         assert (pod.wait(), (pod.home / "exited").exists()) == (143, True)
+
+
+def test_the_process_that_the_hook_leaves_behind_is_not_taken_for_work():
+    with Pod(agent="python", settings={}, flags=Settings(delay=1), **signals("none")()) as pod:
+        stop = pod.delete()
+        assert (stop.result().status, pod.log.splitlines()[-1]) == (143, AT_EXIT)
 
 
 @pytest.mark.matrix

@@ -28,6 +28,7 @@ _WAITS_FOR_CALLERS = (
     ("concurrent.futures.thread", "_worker"),
 )
 _OUR_WAIT = "wait_for_the_app"  # In place of gRPC's wait_for_termination.
+_HOOK = os.path.normpath(os.path.join(__file__, "../../../hook"))
 _LISTEN = "0A"
 _FINISHED = ("05", "06")  # FIN_WAIT2 and TIME_WAIT: the client has all that we sent.
 
@@ -104,14 +105,21 @@ def _awaits_the_app(task: Any) -> bool:
 
 def _has_children() -> bool:
     for pid in filter(str.isdigit, os.listdir("/proc")):
-        with (
-            suppress(FileNotFoundError, ProcessLookupError),
-            open(f"/proc/{pid}/stat", "rb") as file,
-        ):
-            state, parent, *_ = file.read().rpartition(b")")[2].split()
-            if parent == b"1" and state != b"Z":
+        with suppress(FileNotFoundError, ProcessLookupError):
+            state, parent, *_ = _read(f"/proc/{pid}/stat").rpartition(b")")[2].split()
+            # The hook may leave a process of its own behind, to keep the time.
+            if parent == b"1" and state != b"Z" and not _is_the_hook(pid):
                 return True
     return False
+
+
+def _is_the_hook(pid: str) -> bool:
+    return os.fsdecode(_read(f"/proc/{pid}/cmdline").partition(b"\0")[0]) == _HOOK
+
+
+def _read(path: str) -> bytes:
+    with open(path, "rb") as file:
+        return file.read()
 
 
 def _finished_callers() -> set[str] | None:
