@@ -10,7 +10,6 @@ from support.agents import Volume
 from support.spring import READINESS, agent_lines, answer, hold, launch, post, ready
 
 KEPT, RETIRED = (200, False), (200, True)
-JAVA = {2: 8, 4: 25}  # Boot 3 runs on the machine's own.
 
 
 @pytest.fixture
@@ -18,21 +17,20 @@ def volume(tmp_path):
     return Volume(tmp_path, "java")
 
 
-# The suite against_a_sleep has the other pairs of a release and a server.
+# test_java_callers.py has the other pairs of a release and a server.
 LIVES = cases(
     {"tomcat-3": (3, "tomcat")},
-    {"tomcat-2": (2, "tomcat"), "netty-2": (2, "netty"), "jetty-4": (4, "jetty")},
+    {"netty-2": (2, "netty"), "jetty-4": (4, "jetty")},
 )
 
 
 @pytest.mark.parametrize("life", LIVES)
 def test_a_whole_life(run, leave, volume, life):
     boot, server = life
-    java = spring.java_of(JAVA[boot]) if boot in JAVA else None
     sample = spring.app("Service", server, boot=boot)
     patient = {"server.tomcat.keep-alive-timeout": "10m", "spring.mvc.async.request-timeout": "10m"}
     patient |= {"server.jetty.connection-idle-timeout": "10m"}
-    app = ready(launch(run, sample, patient, volume.env, java=java))
+    app = ready(launch(run, sample, patient, volume.env, java=spring.java_for(boot)))
 
     idle, used = post(app), post(app)
     assert (answer(idle), answer(used)) == (KEPT, KEPT)

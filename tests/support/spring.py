@@ -45,6 +45,11 @@ def java_of(release):
     return directory / "java" if directory else unavailable(f"needs Java {release}, or micromamba")
 
 
+def java_for(boot):
+    """The oldest Java for the oldest Spring Boot, and the newest for the newest."""
+    return jdk("java") if boot == 3 else java_of({2: 8, 4: 25}[boot])
+
+
 def versions(boot):
     renamed = ["-Djetty.http2=http2-server"] if boot == 2 else []
     return [f"-D{name}={version}" for name, version in RELEASES[boot].items()] + renamed
@@ -167,11 +172,11 @@ def launch(run, sample, properties=(), env=(), options=(), java=None):
     return run(command, settings["server.port"], directory=directory, env=dict(env), cwd=directory)
 
 
-def ready(process):
+def ready(process, path=READINESS):
     # Several JVMs that start side by side on a busy machine can take over a minute.
     def serves():
         assert process.popen.poll() is None, "it exited before it was ready"
-        return process.status(READINESS) == 200
+        return process.status(path) == 200
 
     wait_for(serves, "readiness", 240)
     return process
