@@ -32,11 +32,11 @@ class Stock(NamedTuple):
     ready: str = "/ready"  # "" for a server that does not speak HTTP/1
 
 
-def express(cluster):
-    return node_app(cluster, "express")
+def express(cluster, shell=False):
+    return node_app(cluster, "express", shell=shell)
 
 
-def node_app(cluster, name, ready="/ready"):
+def node_app(cluster, name, ready="/ready", shell=False):
     if not JEMALLOC:
         unavailable("needs jemalloc: apt-get install libjemalloc2")
     node = Path(runtimes.node("18"))
@@ -44,6 +44,7 @@ def node_app(cluster, name, ready="/ready"):
     # conda's Node looks for its libraries beside itself.
     for path, library in _libraries(node, JEMALLOC).items():
         files[path.replace(str(node.parents[1]), "/nodejs")] = library
+    files |= _shell() if shell else {}
     command = ["/nodejs/bin/node", "/app/server.js"]
     variables = ["NODE_OPTIONS=--max-old-space-size=200", f"LD_PRELOAD={JEMALLOC}"]
     return Stock(_load(cluster, name, files, command, variables), command, ready)
@@ -84,7 +85,7 @@ def spring_app(cluster, name, app, **options):
     return java_app(cluster, name, app, probes, ready=spring.READINESS, **options)
 
 
-def go_app(cluster):
+def go_app(cluster, shell=False):
     """One static program, with no runtime beside it."""
 
     def build(source, out):
@@ -92,8 +93,13 @@ def go_app(cluster):
         subprocess.run(command, cwd=source, env=os.environ | {"CGO_ENABLED": "0"}, check=True)
 
     files = {"app": cached("go-server", ROOT / "examples/recipes/go", build)}
+    files |= _shell() if shell else {}
     image = _load(cluster, "go", files, ["/app/server"], ["K8S_GRACE_DELAY=1"])
     return Stock(image, ["/app/server"], "/healthz/ready")
+
+
+def _shell():
+    return {"bin/sh": Path("/bin/dash"), **_libraries("/bin/dash")}
 
 
 def _libraries(*programs):
