@@ -1,12 +1,15 @@
 """An agent under a real kubelet, in a namespace with every restriction on."""
 
+import json
+import subprocess
+import sys
 import time
 
 import pytest
 
 from support import stock
 from support.cluster import installed, load_agents_image
-from support.programs import wait_for
+from support.programs import ours, wait_for
 
 pytestmark = pytest.mark.cluster
 
@@ -15,6 +18,14 @@ RESOURCES = {"cpu": "500m", "memory": "256Mi"}
 CONNECTION = (
     "fetch('http://127.0.0.1:8080/ready').then(x => console.log(x.headers.get('connection')))"
 )
+OPEN_POLICY = {"scopes": {"": {"integrity": True, "dependencies": True}}}
+HALF_A_REQUEST = """
+import socket, sys
+connection = socket.create_connection((sys.argv[1], 8080))
+connection.sendall(b"POST /work HTTP/1.1\\r\\n")
+print(flush=True)
+connection.recv(1)
+"""
 
 
 @pytest.fixture(scope="module")
@@ -58,11 +69,13 @@ def start(cluster, namespace, app):
     head = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "least"}}
     cluster.apply({**head, "spec": limits}, namespace)
 
-    def start(name="app", runtime="node", **fields):
+    def start(name="app", runtime="node", volumes=(), **fields):
         spec = stock.pod_spec(app)
         spec["securityContext"]["runAsUser"] = 1_000_730_000
         (container,) = spec["containers"]
         container["env"] += fields.pop("env", [])
+        container["volumeMounts"] += [{"name": x, "mountPath": f"/{x}"} for x in volumes]
+        spec["volumes"] += [{"name": x, "configMap": {"name": x}} for x in volumes]
         container |= {"resources": {"requests": RESOURCES, "limits": RESOURCES}, **fields}
         metadata = {"name": name, "annotations": {"k8s-grace/agent": runtime}}
         head = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
@@ -123,3 +136,43 @@ def test_the_apps_own_options_hold_wherever_they_stand(cluster, namespace, start
     for pod, title in pods.items():
         assert pod.wait_ready().evaluate("console.log(process.title)").endswith(title)
         assert len(stop(pod)[0]) == 3
+
+
+def test_status_tells_of_an_agent_that_works_one_aside_and_a_drain_that_ran_out(
+    cluster, namespace, start
+):
+    policy = f"--from-literal=open.json={json.dumps(OPEN_POLICY)}"
+    cluster.kubectl("--namespace", namespace, "create", "configmap", "policy", policy)
+    guarded = {"name": "NODE_OPTIONS", "value": "--experimental-policy=/policy/open.json"}
+    # With no handler, Node as PID 1 would run on in both of those Pods until it is killed.
+    with_a_handler = [
+        "/nodejs/bin/node",
+        "-r",
+        "/app/server.js",
+        "-e",
+        "process.on('SIGTERM', () => process.exit())",
+    ]
+    pods = [
+        start("works"),
+        start("aside", env=[guarded], volumes=["policy"], command=with_a_handler),
+        start("held", env=[{"name": "K8S_GRACE_DRAIN", "value": "1"}], command=with_a_handler),
+    ]
+    for pod in pods:
+        pod.wait_ready()
+    status = ours("k8s-grace"), "status", "--context", cluster.context, "-n", namespace
+    print(cluster.run(*status, check=False).stdout)
+    rows = json.loads(cluster.run(*status, "--json", check=False).stdout)["workloads"]
+    aside = {x["name"] for x in rows if "agent-stood-aside" in [y["reason"] for y in x["reasons"]]}
+    assert aside == {"aside"} and [x["agent"] for x in rows if x["name"] != "aside"] == ["node"] * 2
+
+    address = cluster.http.get(pods[2].path).json()["status"]["podIP"]
+    pipes = {"stdout": subprocess.PIPE, "stderr": subprocess.PIPE, "text": True}
+    with cluster.start(*status, "--watch", "--json", **pipes) as watch:
+        assert any("Watching for Pods" in line for line in watch.stderr)
+        with cluster.start(sys.executable, "-c", HALF_A_REQUEST, address, **pipes) as caller:
+            caller.stdout.readline()
+            cluster.kubectl("--namespace", namespace, "delete", "pods", "--all", "--wait=false")
+            stops = [json.loads(watch.stdout.readline()) for _ in pods]
+    print(*stops, sep="\n")
+    outcomes = {stop["name"]: stop["outcome"] for stop in stops}
+    assert outcomes == {"works": "clean", "aside": "no-agent", "held": "drain-ran-out"}
