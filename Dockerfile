@@ -1,4 +1,4 @@
-# The webhook:  docker build --tag REGISTRY/k8s-grace:0.2.0 .
+# The webhook:  docker build --tag REGISTRY/k8s-grace:0.3.0 .
 ARG BASE=python:3.11-slim
 
 FROM $BASE AS build

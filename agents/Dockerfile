@@ -1,4 +1,4 @@
-# The agents:  docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/k8s-grace-agents:0.2.0 agents
+# The agents:  docker buildx build --platform linux/amd64,linux/arm64 --tag REGISTRY/k8s-grace-agents:0.3.0 agents
 # Only the hook and the loader depend on the platform. Both are cross-compiled, so nothing is emulated.
 ARG GO=golang:1
 ARG MAVEN=maven:3-eclipse-temurin-17

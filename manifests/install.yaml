@@ -163,7 +163,7 @@ spec:
               app.kubernetes.io/instance: "k8s-grace"
       containers:
         - name: webhook
-          image: "localhost/k8s-grace:0.2.0"
+          image: "localhost/k8s-grace:0.3.0"
           imagePullPolicy: IfNotPresent
           args:
             - serve
