@@ -168,6 +168,10 @@ public final class Calls {
     Task.attempt("follow Dubbo", () -> Dubbo.SERVER.exported(protocol, invoker));
   }
 
+  public static void dubboConnected(Object channel) {
+    Dubbo.SERVER.connected(channel);
+  }
+
   public static void dubboReceives(Object channel, Object message) {
     essential(COUNT_DUBBO, () -> Dubbo.SERVER.received(channel, message));
   }

@@ -12,8 +12,7 @@ final class Connection {
     REPEATED,
     /** As REPEATED, but between two requests if there is such a moment. */
     REPEATED_WHEN_QUIET,
-    /** Soon, but a caller that comes back is served until the drain. */
-    ONCE,
+    /** For callers that stop calling when they are told, even if they have nowhere else to go. */
     AT_DRAINING
   }
 

@@ -144,9 +144,7 @@ final class Drain {
     if (connection.notice == Notice.REPEATED_WHEN_QUIET) {
       return overdue >= (requests == 0 ? 0 : QUIET_MOMENT);
     }
-    return overdue >= 0
-        && (connection.notice == Notice.REPEATED
-            || connection.notice == Notice.ONCE && !memory.cameLater);
+    return overdue >= 0 && connection.notice == Notice.REPEATED;
   }
 
   private void follow(Server server, Stream stream) throws Exception {

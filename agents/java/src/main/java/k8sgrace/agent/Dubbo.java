@@ -40,7 +40,7 @@ final class Dubbo implements Server {
   private final Set<Integer> dubboPorts = ConcurrentHashMap.newKeySet();
   private final Set<Integer> triplePorts = ConcurrentHashMap.newKeySet();
 
-  /** Only connections that have brought a call: so none of those on which this app calls others. */
+  /** Every connection, also those on which this app calls others. */
   private final Map<Object, Count> counts = new ConcurrentHashMap<>();
 
   void exported(Object protocol, Object invoker) throws Exception {
@@ -55,19 +55,23 @@ final class Dubbo implements Server {
     }
   }
 
+  void connected(Object channel) {
+    counts.putIfAbsent(channel, new Count());
+  }
+
   /** On the I/O thread, so a call that waits for a worker is counted. */
   void received(Object channel, Object message) throws Exception {
     if (KINDS.get(message.getClass()) == Message.REQUEST
         && Reflect.is(message, "isTwoWay")
         && !Reflect.is(message, "isEvent")) {
       Count count = counts.get(channel);
-      if (count == null) {
+      if (count == null) { // A port that serves several protocols hands a connection over late.
         count = counts.computeIfAbsent(channel, key -> new Count());
-        if (Watcher.leaving) {
-          Arrivals.request(channel, "/", "dubbo");
-        }
       }
       count.asked.incrementAndGet();
+      if (Watcher.leaving) {
+        Arrivals.request(channel, "/", "dubbo");
+      }
     }
   }
 
@@ -105,9 +109,9 @@ final class Dubbo implements Server {
 
   @Override
   public List<Connection> connections() throws Exception {
-    // A consumer that is told does not call again for a while, even if it knows no other provider.
-    Notice notice = DubboRegistry.lag() > 0 ? Notice.ONCE : Notice.AT_DRAINING;
-    List<Connection> connections = Netty.http2(triplePorts, notice);
+    // Until the drain, the registry sends consumers away. One that was given a Service's address
+    // knows no other provider, and would fail every call from the notice on.
+    List<Connection> connections = Netty.http2(triplePorts, Notice.AT_DRAINING);
     for (Map.Entry<Object, Count> entry : counts.entrySet()) {
       Object channel = entry.getKey();
       Object socket = Reflect.read(channel, "channel");
@@ -118,7 +122,7 @@ final class Dubbo implements Server {
         connection.progress = entry.getValue().asked.get();
         connection.requests =
             Math.max(connection.progress - answered, Netty.hasUnsent(socket) ? 1 : 0);
-        connection.notice = notice;
+        connection.notice = Notice.AT_DRAINING;
         connection.tell = () -> sayReadOnly(channel);
         connections.add(connection);
       }

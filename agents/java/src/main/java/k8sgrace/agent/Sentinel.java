@@ -1,5 +1,7 @@
 package k8sgrace.agent;
 
+import java.util.concurrent.TimeUnit;
+
 /**
  * Alibaba Sentinel's inbound gate. It blocks where a system rule with a QPS of 0 would, but is no
  * rule: so a reload cannot open it, nothing can store it, and it can spare requests in flight.
@@ -11,6 +13,12 @@ final class Sentinel {
   // Two of Sentinel's ResourceTypeConstants.
   private static final int WEB = 1;
   private static final int GATEWAY = 3;
+
+  /** An RPC's caller may be told only as the drain begins, and its call may cross the notice. */
+  private static final long CROSSING = TimeUnit.SECONDS.toNanos(1);
+
+  /** By System.nanoTime. */
+  static volatile long drainBegan;
 
   private Sentinel() {}
 
@@ -46,6 +54,9 @@ final class Sentinel {
       return Watcher.tells(Tomcat.SERVER)
           || Watcher.tells(Reactor.SERVER)
           || Watcher.tells(Jetty.SERVER);
+    }
+    if (System.nanoTime() - drainBegan < CROSSING) {
+      return false;
     }
     // The type does not say which RPC it is, and gRPC's adapter gives none.
     for (StackTraceElement frame : new Throwable().getStackTrace()) {

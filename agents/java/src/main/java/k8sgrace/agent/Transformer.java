@@ -139,6 +139,7 @@ final class Transformer implements ClassFileTransformer {
     String channel = "(Lorg/apache/dubbo/remoting/Channel;";
     add(
         "org/apache/dubbo/remoting/exchange/support/header/HeartbeatHandler",
+        new Point(ENTRY, "connected" + channel, "dubboConnected", 1),
         new Point(ENTRY, "received" + channel + "L", "dubboReceives", 1, 2),
         new Point(ENTRY, "disconnected" + channel, "dubboDisconnected", 1));
     add(

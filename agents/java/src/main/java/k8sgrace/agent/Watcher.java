@@ -81,7 +81,10 @@ final class Watcher {
     boolean isLeaving = "leaving".equals(order.state);
     boolean news = !order.state.equals(lastState);
     lastState = order.state;
-    draining |= !isLeaving;
+    if (!isLeaving && !draining) {
+      Sentinel.drainBegan = began;
+      draining = true;
+    }
     if (!"stopped".equals(order.state) && (news || began - nextLook >= 0)) {
       drain.look(SERVERS);
       long now = System.nanoTime();
