@@ -27,8 +27,10 @@ def examine(
     """
     inherited, _ = in_namespace(workload, settings, inventory)
     if injected or inherited.agent != NONE or asks_for_agent(workload.pod.annotations):
-        if workload.kind == "Pod" and workload.pod.grace_is_set and not workload.owner:
-            workload = workload._replace(pod=workload.pod._replace(grace_source="applied"))
+        if workload.kind == "Pod" and not workload.owner:
+            source = "applied" if workload.pod.grace_is_set else ""
+            pod = workload.pod._replace(grace_source=source, reapplied=True)
+            workload = workload._replace(pod=pod)
         workload = as_injected(workload, inherited)
     subject = assess(workload, settings, inventory)
     return subject._replace(budget=_to_write(subject)) if subject.budget.sleeps else subject

@@ -45,7 +45,7 @@ def cluster(request, tmp_path_factory):
     version, form = request.param
     with (
         api_server(version) as server,
-        webhook(tmp_path_factory.mktemp("w"), "--hook", form) as hook,
+        webhook(tmp_path_factory.mktemp("w"), "--hook", form, "--agent-image=agents") as hook,
     ):
         server.create_namespace(WITH)
         server.create_namespace(WITHOUT, {"k8s-grace/inject": "false"})
@@ -125,6 +125,29 @@ def test_a_bare_pod_that_states_its_grace_period_can_be_applied_again(cluster, f
     unstated = 30 if first == ["create"] else 40  # there a default cannot be told from a stated 30
     assert [x[GRACE] for x in specs] == [30, 120, 10, unstated]
     assert [sleeps_of(x) for x in specs] == [{"web": 10}, {"web": 10}, {}, {"web": 10}]
+
+
+@pytest.mark.parametrize("form", ["client", "server"])
+def test_no_agent_or_warm_up_changes_what_a_bare_pods_manifest_states(cluster, form):
+    probe = {"tcpSocket": {"port": 8080}}
+    apps = [
+        container(),
+        container(lifecycle=run("sleep", "10")),
+        container(env=[{"name": "LD_PRELOAD", "value": "/jemalloc.so"}]),
+        container(startupProbe=probe),
+    ]
+    asks = {"k8s-grace/agent": "auto", "k8s-grace/warm-up": "GET /"}
+    items = [pod(app, annotations=asks) for app in apps]
+    for at, item in enumerate(items):
+        item["metadata"]["name"] = f"asks-{form}-{at}"
+    text = json.dumps({"apiVersion": "v1", "kind": "List", "items": items}).encode()
+    flags = f"--server-side={form == 'server'}", "-n", WITH, "--validate=false", "-ojson", "-f-"
+    first, again = (cluster.kubectl("apply", *flags, stdin=text) for _ in range(2))
+    assert (first.returncode, again.returncode) == (0, 0), again.stderr
+    assert first.stderr.count(b"next kubectl apply refused") == 3
+    admitted = [item["spec"]["containers"][0] for item in json.loads(again.stdout)["items"]]
+    assert ["leave" in str(x["lifecycle"]) for x in admitted] == [True, False, False, True]
+    assert ["warm-up" in str(x["startupProbe"]) for x in admitted] == [True, True, True, False]
 
 
 @pytest.mark.parametrize("room", [0, 98, 100, 200])

@@ -8,6 +8,7 @@ from .annotations import AGENT
 VOLUME = "k8s-grace"
 INIT_CONTAINER = "k8s-grace-agents"
 INSPECTOR = "k8s-grace-inspect-"  # and the name of the container whose image it looks at
+PRELOAD = "LD_PRELOAD"
 ARCHITECTURES = ("amd64", "arm64")
 WANTED = (AUTO, *RUNTIMES)
 

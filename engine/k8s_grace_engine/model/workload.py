@@ -72,6 +72,7 @@ class Pod(NamedTuple):
     # For a Pod that nothing owns: "applied" if its manifest states the grace period, and "created"
     # if it has a manifest that we cannot see.
     grace_source: str = ""
+    reapplied: bool = False  # nothing owns it, and its manifest will be applied to it again
     given_sleeps: tuple[str, ...] = ()  # the containers whose sleep is known to be the webhook's
 
     @property

@@ -141,7 +141,7 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
         return Budget((), None, ())
     limit = grace_limit(pod, settings)
     needs, left_out, hookless = [pod.grace], [], []
-    certain = possible = 0  # over the apps: the longest minimum wait, and the longest known one
+    minimum_wait = longest_wait = 0  # the greatest of each, over the apps
     for container in pod.containers:
         hook, is_app = container.hook, container.path in traffic.app_paths
         if hook is None and not (is_app and waits_by_itself(container, pod, settings)):
@@ -150,24 +150,24 @@ def plan(pod: Pod, traffic: Traffic, settings: Settings, spared: Collection[Path
         least, most = (hook.min_seconds, hook.longest_known) if hook else (0, 0)
         if (need := needed_grace(container, pod, traffic, settings, least)) > limit:
             left_out.append(container)
-            possible = max(possible, settings.delay * is_app)
+            longest_wait = max(longest_wait, settings.delay * is_app)
             continue
         needs.append(need)
         if is_app:
-            certain = max(certain, ceil(serving_time(container, pod, settings, least)))
+            minimum_wait = max(minimum_wait, ceil(serving_time(container, pod, settings, least)))
             unknown = hook is not None and hook.max_seconds is None
             if unknown or needed_grace(container, pod, traffic, settings, most) > limit:
-                possible = max(possible, certain, settings.delay)
+                longest_wait = max(longest_wait, minimum_wait, settings.delay)
             else:
-                possible = max(possible, ceil(serving_time(container, pod, settings, most)))
+                longest_wait = max(longest_wait, ceil(serving_time(container, pod, settings, most)))
 
     sleeps: list[Sleep] = []
     if settings.delay > 0 and traffic.level != "none" and can_sleep(pod, settings):
         sleepless = {*spared, *(worker.path for worker in traffic.workers)}
         due = [container for container in hookless if container.path not in sleepless]
-        wait = max(settings.delay, certain)
+        wait = max(settings.delay, minimum_wait)
         sleeps = [Sleep(item, wait) for item in due if item.path in traffic.app_paths]
-        if outliving := max(possible, wait if sleeps else 0) + settings.drain:
+        if outliving := max(longest_wait, wait if sleeps else 0) + settings.drain:
             sleeps += [Sleep(item, outliving) for item in due if item.path not in traffic.app_paths]
     for container, seconds in sleeps:
         needs += [pod.grace + seconds, needed_grace(container, pod, traffic, settings, seconds)]

@@ -101,6 +101,9 @@ def _obstacle(
     if "startup-probe" in found:
         message = "its startup probe uses grpc or names a host, and the warm-up cannot run that"
         return message, "use httpGet, tcpSocket or exec, with no host"
+    if pod.reapplied and "own-startup-probe" in found:
+        message = "changing its startup probe would get this bare Pod's next kubectl apply refused"
+        return message, "remove the probe, or use a Deployment"
     if not settings.offers_agents:
         return "the webhook has no image of the agents", "set the chart's agents.image.repository"
     return None

@@ -1,11 +1,11 @@
-"""What in a Pod's spec would make the agents' init steps fail, and so keep it from starting."""
+"""What in a Pod's spec stands in the way of an agent or a warm-up."""
 
 import re
 from collections.abc import Iterator
 
 from ..base.fields import Object, dig, dig_list, dig_text
 from ..hooks.agent import MOUNT
-from ..model.runtimes import INIT_CONTAINER, INSPECTOR, VOLUME
+from ..model.runtimes import INIT_CONTAINER, INSPECTOR, PRELOAD, VOLUME
 
 _WASM = "wasm|spin|slight|lunatic|wws"  # the handlers of containerd's shims for WebAssembly
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
@@ -14,9 +14,21 @@ _LEAST_MEMORY = 32_000_000
 _UNITS = {"": 1, "k": 10**3, "Ki": 2**10, "M": 10**6, "Mi": 2**20}
 
 
-def agent_obstacles(spec: Object, metadata: object) -> tuple[tuple[str, str], ...]:
+def agent_obstacles(spec: Object, metadata: object, is_bare: bool) -> tuple[tuple[str, str], ...]:
     """Each as the name of a reason, and the container that it concerns, or "" for all."""
-    return tuple(_obstacles(spec, metadata))
+    return (*_obstacles(spec, metadata), *(_own_fields(spec) if is_bare else ()))
+
+
+def _own_fields(spec: Object) -> Iterator[tuple[str, str]]:
+    """Those that we would change, which matters only if a manifest is applied to the Pod again."""
+    for container in dig_list(spec, "containers"):
+        name = dig_text(container, "name")
+        preloads = [x for x in dig_list(container, "env") if dig(x, "name") == PRELOAD]
+        if preloads and f"{MOUNT}/" not in dig_text(preloads[-1], "value"):
+            yield "own-preload", name
+        probe = dig(container, "startupProbe")
+        if probe and not dig_text(probe, "exec", "command", 0).startswith(f"{MOUNT}/"):
+            yield "own-startup-probe", name
 
 
 def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:

@@ -135,6 +135,7 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         for kind in ("persistentVolumeClaim", "hostPath")
         if dig(volume, kind)
     ]
+    is_bare = path == ("spec",) and not dig(metadata, "ownerReferences")
     return Pod(
         path,
         dig_texts(metadata, "labels"),
@@ -146,7 +147,7 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         restarts=restart not in ("Never", "OnFailure") and not is_placeholder(restart),
         windows=is_windows(spec),
         architecture=required_label(spec, "arch"),
-        agent_obstacles=agent_obstacles(spec, metadata),
+        agent_obstacles=agent_obstacles(spec, metadata, is_bare),
         shares_processes=spec.get("shareProcessNamespace") is True or spec.get("hostPID") is True,
         readiness_gates=tuple(
             [dig_text(gate, "conditionType") for gate in dig_list(spec, "readinessGates")]
@@ -155,13 +156,12 @@ def read_pod(fields: Fields, spec: Object, path: Path, metadata: object) -> Pod:
         has_host_path="hostPath" in volumes,
         scraped=scraped_port(dig_texts(metadata, "annotations")),
         mesh=mesh_marks(metadata),
-        grace_source=_grace_source(metadata) if path == ("spec",) else "",
+        grace_source=_grace_source(metadata) if is_bare else "",
+        reapplied=is_bare and _is_reapplied(metadata),
     )
 
 
 def _grace_source(metadata: object) -> str:
-    if not isinstance(metadata, dict) or metadata.get("ownerReferences"):
-        return ""
     managers = dig_list(metadata, "managedFields")
     if f'"{GRACE}"' in dig_text(metadata, "annotations", _LAST_APPLIED) or any(
         dig(entry, "operation") == "Apply" and dig(entry, "fieldsV1", "f:spec", f"f:{GRACE}") == {}
@@ -170,6 +170,13 @@ def _grace_source(metadata: object) -> str:
         return "applied"
     return (
         "created" if any(dig(x, "manager") in ("kubectl-create", "helm") for x in managers) else ""
+    )
+
+
+def _is_reapplied(metadata: object) -> bool:
+    return bool(dig_text(metadata, "annotations", _LAST_APPLIED)) or any(
+        dig(entry, "operation") == "Apply" or dig(entry, "manager") == "helm"
+        for entry in dig_list(metadata, "managedFields")
     )
 
 

@@ -8,7 +8,7 @@ from ...base.settings import AGENTS, NONE, Settings
 from ...base.spelling import unknown
 from ...hooks.agent import MOUNT
 from ...model.annotations import AGENT, SELF_DRAINING
-from ...model.runtimes import ARCHITECTURES, INIT_CONTAINER, VOLUME, WANTED, is_agent_key
+from ...model.runtimes import ARCHITECTURES, INIT_CONTAINER, PRELOAD, VOLUME, WANTED, is_agent_key
 from ...model.workload import Container, Pod
 from ...traffic import Traffic
 from ..budget import grace_limit, is_self_draining, waits_by_itself
@@ -103,6 +103,10 @@ def _obstacles(
         yield "own-hook", "its preStop hook does more than sleep", "remove that hook"
     if hook and hook.min_seconds + settings.drain + settings.margin > grace_limit(pod, settings):
         yield "own-hook", "its preStop hook sleeps past max-grace", "shorten that hook"
+    if pod.reapplied and (hook or "own-preload" in found):
+        field = "preStop hook" if hook else PRELOAD
+        message = f"changing its {field} would get this bare Pod's next kubectl apply refused"
+        yield "bare-pod", message, f"remove the {field}, or use a Deployment"
     if "name-taken" in found:
         names = f"the volume {VOLUME}, the path {MOUNT} or the container {INIT_CONTAINER}"
         yield "name-taken", f"the Pod has its own use for {names}", "rename that"

@@ -8,12 +8,12 @@ from ...base.fields import Object, Path, dig, dig_list, dig_text
 from ...base.settings import PLANNED_DELAY, PLANNED_DRAIN
 from ...hooks.agent import MOUNT
 from ...model.annotations import STREAMS, WEBSOCKET_NOTICE
-from ...model.runtimes import VOLUME
+from ...model.runtimes import PRELOAD, VOLUME
 from ...model.workload import GRACE, Pod
 from ..budget import Budget
 from ..edits import Edit, appending, setting_variables
 from ..warm_up import WarmUp
-from .init_steps import DIRECTORY, PRELOAD, VOLUME_MOUNT, inspector, installer, state_directory
+from .init_steps import DIRECTORY, VOLUME_MOUNT, inspector, installer, state_directory
 from .startup_probe import bound, startup_probe
 
 LOADER = f"{MOUNT}/loader.so"

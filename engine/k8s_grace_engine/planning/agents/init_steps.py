@@ -4,10 +4,9 @@ from zlib import crc32
 
 from ...base.fields import Object, dig, dig_list, dig_text
 from ...hooks.agent import MOUNT, PROGRAM
-from ...model.runtimes import INIT_CONTAINER, INSPECTOR, VOLUME
+from ...model.runtimes import INIT_CONTAINER, INSPECTOR, PRELOAD, VOLUME
 
 VOLUME_MOUNT = {"name": VOLUME, "mountPath": MOUNT}
-PRELOAD = "LD_PRELOAD"
 DIRECTORY = "K8S_GRACE_AGENT_DIR"
 
 _NOBODY = 65532

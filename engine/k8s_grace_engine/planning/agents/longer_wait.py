@@ -1,6 +1,7 @@
 """Which Pods' agents may work out a longer delay than the configured one, and how long."""
 
 from ...base.settings import AUTO, OWN_DELAY, Settings
+from ...hooks.abilities import ABILITIES
 from ...hooks.argv import is_shell
 from ...model.workload import Container, Workload
 from ...traffic import Traffic
@@ -26,7 +27,7 @@ def with_longer_wait(
     agents = []
     for container, call in budget.agents:
         quiet = QUIET if _callers_go_away(container, workload, traffic) else 0
-        may_register = call.runtime in (AUTO, "java")
+        may_register = call.runtime == AUTO or ABILITIES[call.runtime].leaves
         longest = min(call.delay + extra, settings.max_delay) if quiet or may_register else 0
         if longest > call.delay and container.path in traffic.app_paths:
             call = call._replace(max_delay=longest, quiet=quiet)
