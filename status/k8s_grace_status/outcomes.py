@@ -20,7 +20,7 @@ OUTCOMES = KILLED, HOOK_FAILED, DRAIN_RAN_OUT, ERROR, NO_AGENT, UNKNOWN, CLEAN =
     "unknown",
     "clean",
 )
-_NODE_IS_GONE = "DeletionByPodGC"
+_NODE_IS_GONE, _ENDED_BY_KUBELET = "DeletionByPodGC", "TerminationByKubelet"
 _ASKED_TO_STOP = (0, 128 + 15, 128 + 2)  # a JVM or a shell reports SIGTERM, or SIGINT, this way
 
 
@@ -102,8 +102,10 @@ def _exits(stop: Stop, sees_events: bool) -> Iterator[tuple[str, str]]:
             yield UNKNOWN, f"{name} had ended before the Pod was deleted"
         elif end.reason == "OOMKilled":
             yield ERROR, f"{name} ran out of memory"
+        elif took is not None and end.ran_out_of_grace(took, stop.grace):
+            yield KILLED, _out_of_time(stop, end)
         elif end.got_sigkill:
-            yield _sigkill(stop, end, took)
+            yield _early_sigkill(stop, name, took)
         elif end.code not in _ASKED_TO_STOP:
             yield ERROR, f"{name} exited with {end.code}"
         elif hook and took is not None and took + CLOCK_SLACK >= stop.grace < hook.min_seconds:
@@ -133,8 +135,12 @@ def _agents(stop: Stop) -> Iterator[tuple[str, str]]:
                     f"the {found.runtime} agent of {name} stood aside", found.reason, found.mend
                 ),
             )
-        elif not (found and found.runtime == NONE) and took >= hook.min_seconds + hook.agent.drain:
-            yield UNKNOWN, f"{name} took its whole drain, and its hook left no word of why"
+        elif found and found.runtime == NONE:
+            continue
+        elif took >= hook.min_seconds + hook.agent.drain:
+            yield UNKNOWN, f"{name} outlasted its delay and drain, and its hook left no word of why"
+        elif found and end.code is not None:  # the hooks of release 0.2.0 never left one
+            yield CLEAN, f"the hook of {name} left no report of whether its agent answered"
 
 
 def _reported(name: str, report: HookReport) -> tuple[str, str]:
@@ -166,10 +172,16 @@ def _why_no_exit(stop: Stop, end: Exit) -> str:
     return "it was removed before its containers were seen to end"
 
 
-def _sigkill(stop: Stop, end: Exit, took: float | None) -> tuple[str, str]:
-    name = end.container
+def _out_of_time(stop: Stop, end: Exit) -> str:
+    if end.time_allowed < stop.grace:
+        return f"{end.container} was killed when the time that it had after SIGTERM ran out"
+    return f"{end.container} got SIGKILL at the end of its grace period of {stop.grace} s"
+
+
+def _early_sigkill(stop: Stop, name: str, took: float | None) -> tuple[str, str]:
+    # A node that shuts down or runs short sets its own deadline, and deletes no Pod.
+    if stop.pod.disruption == _ENDED_BY_KUBELET or stop.pod.status_reason:
+        return KILLED, f"{name} got SIGKILL from the kubelet"
     if took is None:
         return UNKNOWN, f"{name} got SIGKILL, and the start of its grace period was not seen"
-    if not end.ran_out_of_grace(took, stop.grace):
-        return ERROR, f"{name} got SIGKILL before the end of its grace period"
-    return KILLED, f"{name} got SIGKILL at the end of its grace period of {stop.grace} s"
+    return ERROR, f"{name} got SIGKILL before the end of its grace period"

@@ -16,6 +16,7 @@ from k8s_grace_engine.rules.findings import Finding, in_seconds
 
 NO_BUDGET = "missing-disruption-budget"
 _NO_HOOK, _SHORT_HOOK = "missing-prestop", "short-prestop"
+_LET_IT_LOAD = "its agent would mend that, if it did not stand aside"
 _RISKS = DEFAULT_RULES | {"single-replica", "blocking-disruption-budget", NO_BUDGET}
 
 
@@ -61,8 +62,9 @@ def standing_of(
     settings = terms.settings._replace(delay_is_stated=True) if stale else terms.settings
     runtimes = {name: found.agent for name, found in inspections.items()}
 
-    def judged(pod: Workload) -> Protection:
-        return protection_of(assess(_under(controller, pod), settings, inventory), _RISKS, runtimes)
+    def judged(pod: Workload, supposed: Mapping[str, str] | None = None) -> Protection:
+        subject = assess(_under(controller, pod), settings, inventory)
+        return protection_of(subject, _RISKS, {**runtimes, **(supposed or {})})
 
     now = judged(workload)
     if now.state == "no-traffic":
@@ -76,8 +78,14 @@ def standing_of(
     standing = {(x.rule, x.container) for x in now.causes}
     lasting = judged(fresh).causes if standing else []
     cured = standing - {(x.rule, x.container) for x in lasting}
-    gains_agent = not _with_agents(fresh.pod) <= _with_agents(workload.pod)
-    lacks = stale or _lack({rule for rule, _ in cured}, gains_agent)
+    new_agents = _with_agents(fresh.pod) - _with_agents(workload.pod)
+    lacks = stale or _lack({rule for rule, _ in cured}, bool(new_agents))
+    lasting = [_until_restart(x, now) if x.container in new_agents else x for x in lasting]
+    if aside := {name: found.runtime for name, found in inspections.items() if found.stood_aside}:
+        anyway = {(x.rule, x.container) for x in judged(fresh, aside).causes}
+        lasting = [
+            x if (x.rule, x.container) in anyway else x._replace(help=_LET_IT_LOAD) for x in lasting
+        ]
     reasons = dict.fromkeys(_worded(now.subject, workload, cause) for cause in lasting)
     return Standing(now, reasons=(*reasons, *remarks), lacks=lacks)
 
@@ -123,6 +131,15 @@ def _absent_agents(pod: Pod, inspections: Mapping[str, Inspection]) -> Iterator[
         elif found and found.runtime == NONE and asked in RUNTIMES:
             message = f"it asks for the {asked} agent, and no {asked} was found in its image"
             yield Reason("missing-agent", f"{where}{message}: correct the annotation")
+
+
+def _until_restart(cause: Finding, now: Protection) -> Finding:
+    """A new Pod may or may not have this cause, as its image decides. This Pod does have it."""
+    if not cause.unsure:
+        return cause
+    same = [x for x in now.causes if (x.rule, x.container) == (cause.rule, cause.container)]
+    advice = "the agent may mend that, and after the restart status can tell"
+    return [*same, cause][0]._replace(help=advice)
 
 
 def _lack(cured: set[str], gains_agent: bool) -> str:

@@ -116,6 +116,17 @@ def test_under_auto_only_status_can_tell(stage, status):
     assert agents == ["java", "node", None, "java", None]
     table = status(stage, json=False).out
     assert "java(aside)" in table and "stood aside: it lacks java.instrument: add it" in table
+    assert answer.message("stays-in-registry-aside").endswith("if it did not stand aside")
+    assert "stand aside" not in answer.message("cuts-requests-aside")
+
+
+def test_a_pod_that_is_older_than_its_namespaces_auto_is_told_to_restart(new_stage, status):
+    stage = new_stage(annotations=AUTO)
+    stage.bare("web", admit(pod(container(env=EUREKA))).pod)
+    answer = status(stage)
+    assert (answer.code, answer.brief) == (1, {"web": "0/1 missing-agent stays-in-registry"})
+    cause = answer.workloads["web"]["reasons"][1]["message"]
+    assert re.fullmatch("callers find it .* a sleep does not leave.* after the restart .*", cause)
 
 
 def app(**fields):

@@ -13,7 +13,18 @@ from k8s_grace_engine.rules import RULES
 from k8s_grace_status.tables import NEIGHBOURS
 from support import ROOT
 from support.chart import one, rendered
-from support.manifests import GRACE, admit, container, deployment, pod, run, service, sh, sleep
+from support.manifests import (
+    GRACE,
+    admit,
+    container,
+    deployment,
+    holds_all_of,
+    pod,
+    run,
+    service,
+    sh,
+    sleep,
+)
 from support.programs import free_port, wait_for
 from support.status import Stage
 
@@ -110,6 +121,22 @@ Pods that take traffic: 3 protected, 5 not protected.
     assert answer.brief["pay"] == "1/4 older-than-webhook missed-by-webhook"
     assert answer.workloads["pay"]["reasons"][1]["message"].endswith("Pods: pay-2, pay-3")
     assert answer.err.startswith("Webhook:")
+
+
+def test_the_json_of_release_0_2_and_the_pods_that_it_injected(stage, status):
+    """The sample is what that release printed for these Pods."""
+    for version in 1, 2:
+        stored = (ROOT / f"tests/reviews/pod-with-record-{version}.json").read_text()
+        stage.bare(f"record-{version}", json.loads(stored))
+    stage.deploy("web", pod(container(lifecycle=sleep(10))), pod())
+    stage.bare("opaque", pod(container(lifecycle=run("/stop"))))
+    then = json.loads((ROOT / "tests/status/report-0.2.0.json").read_text())
+    now = json.loads(status(stage).out.replace(stage.namespace, "shop"))
+    for report in then, now:
+        for reason in (x for workload in report["workloads"] for x in workload["reasons"]):
+            reason["message"] = type(reason["message"])  # its wording may change
+    assert holds_all_of(now, then) and len(now["workloads"]) == len(then["workloads"])
+    assert [x["wait"] for x in now["workloads"]] == [10, None, 10, 10]
 
 
 OUT = {"k8s-grace/inject": "false"}

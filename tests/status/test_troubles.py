@@ -37,8 +37,8 @@ def test_a_container_that_is_crashing_is_named_and_not_protected(stage, status):
 
 
 def test_a_pod_that_is_stuck_in_our_init_step_is_named(stage, status):
-    def pending(name, step, state):
-        item = admit(pod(annotations={"k8s-grace/agent": "auto"})).pod
+    def pending(name, step, state, **more):
+        item = admit(pod(annotations={"k8s-grace/agent": "auto", **more})).pod
         stage.report(
             stage.run(item, name, phase="Pending"), "initContainerStatuses", **{step: state}
         )
@@ -46,14 +46,19 @@ def test_a_pod_that_is_stuck_in_our_init_step_is_named(stage, status):
     pending("starting", AGENTS, waiting("PodInitializing"))
     pending("looking", INSPECTOR, running(0))
     pending("theirs", INSPECTOR, waiting("ImagePullBackOff"))
+    absent = {"reason": "CreateContainerConfigError", "message": 'secret "db" not found'}
+    pending("secret", INSPECTOR, {"state": {"waiting": absent}})
     answer = status(stage)
-    assert (answer.code, answer.brief) == (0, {"theirs": "0/0 app-image-not-pulled"})
+    named = {"theirs": "0/0 app-image-not-pulled", "secret": "0/0 app-misconfigured"}
+    assert (answer.code, answer.brief) == (0, named)
+    assert 'secret "db" not found' in answer.message("secret")
     assert "the app's own image: shop/web:1.0 cannot be pulled" in answer.message("theirs")
 
-    pending("ours", AGENTS, waiting("ErrImagePull"))
+    pending("ours", AGENTS, waiting("ErrImagePull"), **{"k8s-grace/warm-up": "GET /"})
     pending("fails", INSPECTOR, waiting("CrashLoopBackOff"))
     pending("hangs", INSPECTOR, running(600))
     answer = status(stage)
     assert answer.code == 1
     assert {answer.brief[name] for name in ("ours", "fails", "hangs")} == {"0/1 stuck-in-init"}
     assert "agents' image registry.example.com/agents:1 cannot be pulled" in answer.message("ours")
+    assert "agent: none and removing k8s-grace/warm-up" in answer.message("ours")

@@ -60,7 +60,8 @@ def test_each_stop_gets_one_line_with_what_the_api_shows(server, stage, tmp_path
         watcher.process.terminate()
         assert watcher.process.wait() == 0 and watcher.stops() == stops
     expected = [(name, outcome, end.get("after", 10)) for name, (end, outcome) in ends.items()]
-    expected += [(name, "unknown", None) for name in ("lost", "forced", "evicted")]
+    expected += [(name, "unknown", None) for name in ("lost", "forced")]
+    expected += [("evicted", "killed", None)]
     assert brief(stops) == sorted(expected)
     said = {x["pod"]: x["message"] for x in stops}
     assert re.search("SIGKILL .* 40 s; the preStop hook of web failed", said["hook-and-killed"])
@@ -82,13 +83,18 @@ def test_what_an_agents_hook_saw_and_a_node_that_went(server, stage, tmp_path):
         "own-message": ("k8s-grace: it's the app's\nbye", 11, "clean"),
         "own-and-slow": ("bye", 26, "unknown"),
         "own-and-aside": ("bye", 10, "no-agent"),
+        # The grace period is 150 s, and the hook ends the container after 40 s and what it added.
+        "overdue": (f"{node} agent=answered waited=10.3 in-flight=0", 40, "killed"),
+        "overdue-static": ("k8s-grace: runtime=none waited=10.0", 40, "killed"),
+        "sigint-after-a-long-wait": (f"{node} agent=answered waited=95.3 in-flight=0", 96, "clean"),
     }
+    codes = {"overdue": 137, "overdue-static": 130, "sigint-after-a-long-wait": 130}
     auto = admit(pod(annotations={"k8s-grace/agent": "auto"})).pod
     pods = {name: stage.bare(name, auto) for name in (*ends, "orphan")}
     stage.inspect(pods["own-and-aside"], f"runtime=node {aside}")
     with watching(tmp_path, *flags(server, stage)) as watcher:
         for name, (message, after, _) in ends.items():
-            stage.stop(pods[name], after=after, message=message)
+            stage.stop(pods[name], codes.get(name, 0), after, message=message)
         # As the garbage collector does for a Pod whose Node has been deleted.
         condition = {"type": "DisruptionTarget", "status": "True", "reason": "DeletionByPodGC"}
         gone = {"status": {"phase": "Failed", "conditions": [condition]}}
@@ -99,6 +105,7 @@ def test_what_an_agents_hook_saw_and_a_node_that_went(server, stage, tmp_path):
     assert {name: x["outcome"] for name, x in stops.items()} == expected
     assert stops["orphan"]["message"] == "it went with its node, orphan"
     assert "last request came after 4.2 s" in stops["drained"]["message"]
+    assert "left no report" in stops["own-message"]["message"]
     assert "still had 2 in flight after 25 s" in stops["ran-out"]["message"]
     assert stops["aside"]["message"] == stops["own-and-aside"]["message"]
     assert stops["aside"]["message"].endswith("stood aside: too old: use Node 18")

@@ -5,6 +5,7 @@ import shlex
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import datetime
+from math import inf
 from typing import NamedTuple
 
 from ..base.fields import dig, dig_list, dig_text, whole
@@ -15,6 +16,9 @@ from ..model.runtimes import INSPECTOR
 # Timestamps are cut to whole seconds, and come from two machines' clocks.
 CLOCK_SLACK = 2
 _SIGKILL = 128 + 9
+# Our hook cannot send SIGKILL to a first process. One with no loader gets SIGINT, SIGQUIT and
+# SIGABRT in turn, and a Go program exits with 2 on those.
+_ENDED_BY_OUR_HOOK = (_SIGKILL, 128 + 2, 128 + 3, 128 + 6, 2)
 _OUR_LINE = "k8s-grace: "
 _LONGEST_MESSAGE = 4096  # the kubelet's limit
 
@@ -38,6 +42,9 @@ class Exit(NamedTuple):
     reason: str = ""
     at: float | None = None
     report: HookReport | None = None  # its absence proves nothing: the app may have replaced it
+    # Where the grace period was raised for a delay that agents work out, our hook ends the
+    # container in the kubelet's place, and no sooner than this long after the deletion.
+    time_allowed: float = inf
 
     @property
     def has_ended(self) -> bool:
@@ -50,6 +57,8 @@ class Exit(NamedTuple):
 
     def ran_out_of_grace(self, took: float, grace: int) -> bool:
         """`took` is the time from the Pod's deletion until this end."""
+        if self.code in _ENDED_BY_OUR_HOOK and took + CLOCK_SLACK >= self.time_allowed:
+            return self.reason != "OOMKilled"
         return self.got_sigkill and took + CLOCK_SLACK >= grace
 
 
@@ -85,8 +94,27 @@ def exits_in(document: object) -> tuple[Exit, ...]:
     """One for each of a Pod's containers and native sidecars."""
     statuses, spec = container_statuses(dig(document, "status")), dig(document, "spec")
     sidecars = [x for x in dig_list(spec, "initContainers") if dig(x, "restartPolicy") == "Always"]
-    names = [dig_text(item, "name") for item in (*dig_list(spec, "containers"), *sidecars)]
-    return tuple(_exit(name, dig(statuses.get(name), "state", "terminated")) for name in names)
+    flags = {
+        dig_text(x, "name"): _hook_flags(x) for x in (*dig_list(spec, "containers"), *sidecars)
+    }
+    exits = [_exit(name, dig(statuses.get(name), "state", "terminated")) for name in flags]
+    # What one hook adds to its delay, all of them add to the time that they allow.
+    added = [
+        end.report.waited - own.get("delay", 0) - own.get("drain", 0)
+        for end, own in zip(exits, flags.values(), strict=True)
+        if end.report
+    ]
+    return tuple(
+        end._replace(time_allowed=own.get("kill-after", inf) + max([0, *added]))
+        for end, own in zip(exits, flags.values(), strict=True)
+    )
+
+
+def _hook_flags(container: object) -> dict[str, float]:
+    """Those that are numbers, if its preStop hook is ours."""
+    command = dig_list(container, "lifecycle", "preStop", "exec", "command")
+    words = (str(word).partition("=") for word in command if command[0] == PROGRAM)
+    return {name[2:]: number for name, _, value in words if (number := _number(value))}
 
 
 def _exit(container: str, end: object) -> Exit:
@@ -124,7 +152,7 @@ def inspections_in(document: object) -> dict[str, Inspection]:
     found = {
         dig_text(item, "name"): Inspection(AUTO)
         for item in dig_list(document, "spec", "containers")
-        if dig(item, "lifecycle", "preStop", "exec", "command", 0) == PROGRAM
+        if dig_list(item, "lifecycle", "preStop", "exec", "command")[:2] == [PROGRAM, "leave"]
     }
     for name, entry in container_statuses(dig(document, "status")).items():
         for said in (
