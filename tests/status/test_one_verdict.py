@@ -183,6 +183,7 @@ def test_the_three_agree_on_any_pod():
             return
         webhook = said(protection)
         assert said(verdict(admitted.pod, settings)) == webhook
+        assert not admitted.patch or admit(admitted.pod, settings).reason == "already-injected"
         # The linter, on the manifest and on the Pod that came of it.
         for manifest, assumes_webhook in (subject, True), (admitted.pod, False):
             (workload,) = workloads_in(manifest)

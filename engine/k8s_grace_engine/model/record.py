@@ -6,7 +6,7 @@ from typing import NamedTuple
 import orjson
 
 from ..base.fields import Path, dig, dig_list, dig_texts, whole
-from ..hooks.agent import follow_hook
+from ..hooks.agent import PROGRAM
 from ..hooks.hook import Hook, sleep_hook
 from .annotations import STATUS
 from .workload import Pod
@@ -66,14 +66,8 @@ def recorded_injection(pod: Pod) -> Injection | None:
     seen = dig_list(stored, "containers")
     if not seen or not all(isinstance(name, str) and name in hooks for name in seen):
         return None
-    for name, seconds in sleeps.items():
-        ours = type(seconds) is int and (
-            sleep_hook(seconds, True),
-            sleep_hook(seconds, False),
-            follow_hook(seconds),
-        )
-        if not ours or hooks.get(name) not in ours:
-            return None
+    if not all(_is_our_sleep(hooks.get(name), seconds) for name, seconds in sleeps.items()):
+        return None
     agents = dig_texts(stored, "agents")
     runtimes = {name: hook.agent.runtime for name, hook in hooks.items() if hook and hook.agent}
     if not agents.items() <= runtimes.items():
@@ -82,3 +76,10 @@ def recorded_injection(pod: Pod) -> Injection | None:
     if usual and not original <= usual <= pod.grace:
         return None
     return Injection(original, pod.grace, sleeps, seen, agents, usual, version)
+
+
+def _is_our_sleep(hook: Hook | None, seconds: object) -> bool:
+    """In one of the three forms that the webhook writes."""
+    if not (hook and hook.only_sleeps and type(seconds) is int):
+        return False
+    return hook.min_seconds == seconds and (hook.native or hook.program in ("sleep", PROGRAM))
