@@ -1,5 +1,6 @@
 """gRPC in three runtimes, and WebSockets, on long-lived connections straight to the ClusterIP."""
 
+import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -34,6 +35,7 @@ def deploy(cluster: Cluster, arm: str, size: Size) -> None:
     spec = stock.pod_spec(APPS[subject_of(arm)](cluster))
     stage.new_service(cluster, NAME, stock.PORT)
     stage.deploy(cluster, agent_arms.manifest(arm, NAME, spec, size.replicas), NAME)
+    time.sleep(stage.LAG_SECONDS)  # for kube-proxy to learn of the Pods
 
 
 def roll(cluster: Cluster, arm: str, size: Size, report: Path) -> Outcome:
