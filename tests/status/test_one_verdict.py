@@ -35,6 +35,7 @@ GATE = {"readinessGates": [{"conditionType": "cloud.google.com/load-balancer-neg
 NPM, SHELL = ["npm", "start"], ["sh", "-c", "./migrate && ./serve"]
 GUNICORN = ["gunicorn", "--graceful-timeout", "600"]
 AUTO = {"k8s-grace/agent": "auto"}
+PYTHON, GRPC = {"k8s-grace/agent": "python"}, [{"name": "grpc", "containerPort": 8080}]
 LOSING = {name for name, rule in RULES.items() if rule.loses_requests}
 
 ROWS = {
@@ -153,6 +154,9 @@ def java(subject, key="k8s-grace/agent", **more):
         ),
         (java(pod(container(command=["uwsgi", "--http", ":8080"]))), ["cuts-requests"]),
         (java(pod(**GATE)), []),
+        (java(pod(container(ports=GRPC), **GATE)), []),
+        (pod(annotations=PYTHON, **GATE), []),
+        (pod(container(ports=GRPC), annotations=PYTHON, **GATE), ["short-prestop"]),
         (java(pod(**GATE), **{"k8s-grace/delay": "30"}), ["short-prestop"]),
         (pod(app(), companion(lifecycle=run("sleep 30"))), ["broken-prestop"]),
         (pod(app(), companion("redis-exporter", lifecycle=run("sleep 30"))), []),

@@ -43,13 +43,18 @@ def test_it_shares_the_linters_judgement(name, reason):
         (pod(CELERY, labels={"k8s-grace/inject": "true"}), {"jobs": 10}, 40),
         (pod(SIDEKIQ, annotations={"k8s-grace/inject": "true"}), {"jobs": 10}, 135),
         (pod(SIDEKIQ, labels={"k8s-grace/inject": "false"}), {}, 30),
-        (pod(SIDEKIQ, **{GRACE: 0}), {}, 0),
     ],
 )
 def test_a_queue_worker_gets_no_sleep_but_the_grace_period_that_it_needs(subject, sleeps, grace):
     result = admit(subject)
     assert (result.sleeps, result.grace, result.warnings) == (sleeps, grace, [])
     assert admit(result.pod).patch == []
+
+
+def test_a_worker_with_no_grace_period_keeps_it_and_is_warned():
+    result = admit(pod(SIDEKIQ, **{GRACE: 0}))
+    assert (result.reason, result.patch) == ("zero-grace", [])
+    assert [line.split()[1] for line in result.warnings] == ["[short-drain]"]
 
 
 def test_a_workers_timeout_is_held_to_max_grace():

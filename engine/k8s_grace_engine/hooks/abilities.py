@@ -14,6 +14,7 @@ class Abilities(NamedTuple):
     serves_on: bool
     # Where its hook has --max-delay, it also waits as long as the callers of these need.
     leaves: tuple[str, ...] = ()  # registries, as traffic/registries.py names them
+    serves_on_for_grpc: bool = True  # grpcio cannot tell its callers to go and serve on
 
 
 ABILITIES = {
@@ -23,7 +24,7 @@ ABILITIES = {
         leaves=("Nacos", "Eureka", "Consul", "ZooKeeper", "Dubbo's registry"),
     ),
     "node": Abilities(drains=True, serves_on=True),
-    "python": Abilities(drains=True, serves_on=True),
+    "python": Abilities(drains=True, serves_on=True, serves_on_for_grpc=False),
 }
 
 

@@ -53,6 +53,7 @@ from collections.abc import Iterator
 
 from ..base.settings import OWN_DELAY
 from ..hooks.abilities import agent_can
+from ..model.ports import is_grpc_port
 from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import is_self_draining, own_delay, serving_time
@@ -82,7 +83,8 @@ def _too_short(subject: Assessment, app: Container) -> tuple[Finding, ...]:
     call = hook.agent if hook and not app.env.get(OWN_DELAY) else None
     mended: bool | None = False
     if call and call.quiet and call.max_delay >= lag.seconds:
-        mended = agent_can(hook, lambda _, can: can.serves_on)
+        grpc = app.probe == "grpc" or any(is_grpc_port(*port) for port in app.ports)
+        mended = agent_can(hook, lambda _, can: can.serves_on_for_grpc if grpc else can.serves_on)
     if hook and hook.deregistration and (cache := registry_lag(app, hook.deregistration[0])):
         afterwards = hook.deregistration.then_at_most + own_delay(app, pod, settings)
         afterwards = max(afterwards, call.max_delay if call else 0)

@@ -36,6 +36,7 @@ containers:
 
 from collections.abc import Iterator
 
+from ..base.settings import NONE
 from ..hooks.abilities import agent_can
 from ..model.annotations import AGENT
 from ..model.workload import Container
@@ -59,10 +60,12 @@ def _stays(subject: Assessment, app: Container, found: Registration) -> tuple[Fi
     cache, hook = registry_lag(app, "agent"), app.hook
     seconds = max(cache.seconds if cache else 0, subject.settings.delay)
     advice = f"leave {found.registry} in the preStop hook, and then wait {seconds} s"
-    if cache:
+    if cache and not subject.settings.delay_is_stated:
+        advice += f"; for Spring Cloud, the annotation {AGENT}: java does both"
+    elif cache:
         annotations = f'{AGENT}: java and k8s-grace/delay: "{seconds}"'
         advice += f"; for Spring Cloud, the annotations {annotations} do both"
-    waiting = "its agent" if hook and hook.agent else "a sleep"
+    waiting = "its agent" if hook and hook.agent and hook.agent.runtime != NONE else "a sleep"
     finding = Finding(
         f"callers find it in {found.registry} ({found.shown_by}), "
         f"which {waiting} does not leave, so they go on calling after SIGTERM",
