@@ -1,23 +1,13 @@
 package main
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
-	"regexp"
 	"strings"
 	"time"
 
 	"k8s-grace/hook/container"
-)
-
-var (
-	// What load balancers' health checks, probes and metrics scrapers call themselves.
-	checker = regexp.MustCompile(`(?i)^(kube-probe/|ELB-HealthChecker|GoogleHC|Amazon-Route53-Health|` +
-		`Envoy/HC|Consul Health|Load Balancer Agent|Edge Health Probe|Azure Traffic Manager|Prometheus|` +
-		`vm_promscrape|vmagent|GrafanaAgent|Alloy|Datadog Agent|OpenTelemetry|otelcol|Telegraf|Blackbox|` +
-		`Elastic-Metricbeat|Elastic-Heartbeat|k8s-grace/warm-up)`)
-	checkPath = regexp.MustCompile(`^/(metrics|health|healthz|healthcheck|ready|readyz|live|livez|` +
-		`actuator|ops/v1|grpc\.health\.v1\.Health/Watch)(/|$)`)
 )
 
 // delay knows when a container's callers have stopped coming.
@@ -26,6 +16,7 @@ type delay struct {
 	agents      channel
 	began       time.Time
 	lastRequest time.Duration // since began; 0 if there was none
+	lastCaller  string        // its path and User-Agent
 	needed      time.Duration // by this container's own callers
 }
 
@@ -36,8 +27,10 @@ func (d *delay) look() {
 		_ = os.Truncate(d.agents.path("arrivals"), 0)
 	}
 	for _, line := range strings.Split(string(arrivals), "\n") {
-		if words := append(strings.SplitN(line, " ", 3), ""); len(words) > 2 && d.isReal(words[1], words[2]) {
+		words := append(strings.SplitN(line, " ", 3), "")
+		if len(words) > 2 && !isCheck(words[1], words[2], d.checks) {
 			d.lastRequest = time.Since(d.began)
+			d.lastCaller = fmt.Sprintf("for %q from %q", words[1], words[2])
 		}
 	}
 	if d.maxDelay <= d.delay {
@@ -56,13 +49,16 @@ func (d *delay) look() {
 	}
 }
 
-func (d *delay) isReal(path, userAgent string) bool {
-	for _, check := range d.checks {
-		if check == path {
-			return false
-		}
+// warnOfCallersLeft is for the end of the delay.
+func (d *delay) warnOfCallersLeft(seen report) {
+	waited := time.Since(d.began)
+	if waited < seen.lag {
+		container.Warn(fmt.Sprintf("the registry's callers may go on calling for %s, and the delay has ended after %s s; "+
+			"remove or raise k8s-grace/delay, or raise max-delay", inSeconds(seen.lag), tenths(waited)))
+	} else if d.maxDelay > d.delay && !seen.fixed && d.lastRequest > 0 && d.lastRequest+d.quiet > waited {
+		container.Warn(fmt.Sprintf("requests still arrive after %s s, the last %s; if that is a health check, "+
+			"state k8s-grace/delay, and otherwise raise max-delay", tenths(waited), d.lastCaller))
 	}
-	return !checker.MatchString(userAgent) && !checkPath.MatchString(path)
 }
 
 func (d *delay) isOver() bool {
@@ -90,5 +86,5 @@ func follow(directory string, chosen settings) {
 	for time.Since(began) < chosen.delay+extraTime(directory, began) {
 		time.Sleep(beat)
 	}
-	watchOverdue(directory, began, chosen)
+	watchOverdue(chosen.afterSigterm)
 }

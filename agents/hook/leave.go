@@ -26,7 +26,12 @@ func leave(directory string, chosen settings) {
 		follow(directory, chosen)
 		return
 	}
-	defer watchOverdue(directory, began, chosen)
+	defer watchOverdue(chosen.afterSigterm)
+	isRestart := chosen.maxDelay > chosen.delay && isBeingRestarted(chosen.liveness)
+	if isRestart {
+		chosen.maxDelay = 0
+		container.Warn("the liveness probe fails, so this is taken for a restart, whose callers do not go away")
+	}
 	answered := func() bool { return agents.said("leaving") }
 
 	wait := inSeconds(chosen.delay)
@@ -45,9 +50,8 @@ func leave(directory string, chosen settings) {
 	}
 	seen := agents.report()
 	counted := seen.ports
-	if time.Since(began) < seen.lag {
-		container.Warn(fmt.Sprintf("the registry's callers may go on calling for %s, and the delay has ended after %s s; "+
-			"remove or raise k8s-grace/delay, or raise max-delay", inSeconds(seen.lag), tenths(time.Since(began))))
+	if !isRestart {
+		callers.warnOfCallersLeft(seen)
 	}
 
 	message = fmt.Sprintf("draining: waiting at most %s for requests in flight", inSeconds(chosen.drain))

@@ -13,16 +13,14 @@ import (
 // The loader makes the container's first process exit on this signal.
 const overdueSignal = syscall.Signal(61)
 
-// watchOverdue leaves a process behind that ends the container when the kubelet would have, if the
-// grace period had not been raised to cover the longest delay. Without it, a container that ignores
-// SIGTERM would take minutes to stop, though it needed no extra time.
-func watchOverdue(directory string, began time.Time, chosen settings) {
+// watchOverdue leaves a process behind that ends the container when it has had as long after SIGTERM
+// as with a sleep. The grace period was raised to cover the longest delay, so a container that
+// ignores SIGTERM would otherwise take minutes to stop, though it needed no extra time.
+func watchOverdue(left time.Duration) {
 	self, err := os.Executable()
-	if chosen.killAfter == 0 || err != nil {
+	if left == 0 || err != nil {
 		return
 	}
-	// The kubelet too gives a container at least 2 s after its hook.
-	left := longer(chosen.killAfter+extraTime(directory, began)-time.Since(began), 2*time.Second)
 	watcher := exec.Command(self, "overdue", fmt.Sprintf("--delay=%.3f", left.Seconds()))
 	watcher.SysProcAttr = &syscall.SysProcAttr{Setsid: true}
 	_ = watcher.Start()

@@ -25,8 +25,9 @@ type settings struct {
 	delay, drain time.Duration
 	maxDelay     time.Duration // 0 if the delay is exact
 	quiet        time.Duration // 0 if requests do not prolong the delay
-	killAfter    time.Duration // 0 if the kubelet kills the container in time
-	checks       []string      // paths that only probes and scrapers ask for
+	afterSigterm time.Duration // 0 if the kubelet kills the container in time
+	checks       []string      // what only the Pod's probes and scrapers ask for
+	liveness     string        // PORT PATH SECONDS, if the liveness probe is a plain GET
 	message      string        // the container's termination message, or "" to leave it alone
 	command      []string      // the app's own, for the inspector
 }
@@ -34,7 +35,7 @@ type settings struct {
 // readSettings takes the container's own variables before the flags, which the webhook planned.
 func readSettings(name string, arguments []string) (settings, error) {
 	var chosen settings
-	var atLeast time.Duration
+	var atLeast, killAfter time.Duration
 	flags := flag.NewFlagSet(name, flag.ContinueOnError)
 	add := func(name, meaning string, into *time.Duration) {
 		flags.Func(name, meaning, func(text string) (err error) {
@@ -48,11 +49,16 @@ func readSettings(name string, arguments []string) (settings, error) {
 	add("at-least", "the sleep that this hook replaces", &atLeast)
 	add("max-delay", "serve on for at most this long, if callers need it", &chosen.maxDelay)
 	add("quiet", "callers are gone when no request has come for this long", &chosen.quiet)
-	add("kill-after", "the grace period that the Pod has if it needs no extra time", &chosen.killAfter)
+	add("kill-after", "the grace period that the Pod has if it needs no extra time", &killAfter)
 	if err := flags.Parse(arguments); err != nil {
 		return chosen, err
 	}
 	chosen.checks, chosen.command = strings.Split(os.Getenv("K8S_GRACE_CHECK_PATHS"), ","), flags.Args()
+	if killAfter > 0 {
+		// The kubelet too gives a container at least 2 s after its hook.
+		chosen.afterSigterm = longer(killAfter-chosen.delay, 2*time.Second)
+	}
+	chosen.liveness = os.Getenv("K8S_GRACE_LIVENESS")
 	chosen.message = "/dev/termination-log"
 	if path, isSet := os.LookupEnv("K8S_GRACE_MESSAGE_PATH"); isSet {
 		chosen.message = path

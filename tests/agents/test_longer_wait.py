@@ -7,7 +7,7 @@ import pytest
 
 from k8s_grace_engine.base.settings import Settings
 from support.agents import Volume
-from support.kubelet import Pod
+from support.kubelet import Pod, later
 from support.programs import wait_for
 
 
@@ -35,6 +35,7 @@ def waited(volume, run, flags, report="", arrival="", seconds=3, **env):
         time.sleep(0.05)
     assert hook.wait() == 0
     assert ("the registry's callers may go on" in hook.log) == ("lag=600" in report)
+    assert ('the last for "/" from "Poller/1"' in hook.log) == ("Poller" in arrival)
     return float(volume.message.read_text().partition("waited=")[2].split()[0])
 
 
@@ -47,11 +48,18 @@ def test_it_waits_for_a_registry_but_no_longer_than_the_cap(volume, run):
     assert 2 <= waited(volume, run, "--max-delay=2", "lag=600") < 60
 
 
+def test_at_the_cap_it_names_the_caller_that_kept_it(volume, run):
+    flags, own = "--max-delay=2 --quiet=600", {"K8S_GRACE_CHECK_PATHS": "/ curl/"}
+    assert waited(volume, run, flags, arrival="/ Poller/1", **own) >= 2
+
+
 @pytest.mark.parametrize(
     ("flags", "report", "arrival", "env"),
     [
         ("--quiet=600", "", "/pay ELB-HealthChecker/2.0", {}),
-        ("--quiet=600", "", "/metrics curl/8", {}),
+        ("--quiet=600", "", "/grpc.health.v1.Health/Check grpc_health_probe grpc-go/1", {}),
+        ("--quiet=600", "", "/api/v1/health curl/8", {}),
+        ("--quiet=600", "", "/ curl/8", {"K8S_GRACE_CHECK_PATHS": "/ curl/"}),
         ("--quiet=600", "", "/up curl/8", {"K8S_GRACE_CHECK_PATHS": "/a,/up"}),
         ("--quiet=600", "fixed=1", "/pay curl/8", {}),
         ("", "", "/pay curl/8", {}),
@@ -68,6 +76,43 @@ def test_a_sidecars_hook_adds_what_the_app_added(volume, run):
     sidecar = run([volume.path / "hook", "follow", "--delay=3"], env=beside)
     waited(volume, run, "--max-delay=600", "lag=3")
     assert sidecar.wait() == 0 and 5 <= time.monotonic() - began < 60
+
+
+UNWELL = """
+const server = require("http").createServer(({ url }, reply) => {
+  if (url === "/alive") %s;
+  else reply.end();
+});
+server.listen(process.env.PORT, "127.0.0.1");
+process.on("SIGTERM", () => setTimeout(process.exit, 2500));
+"""
+
+
+@pytest.mark.parametrize(
+    ("answer", "is_restart"),
+    [
+        ("reply.writeHead(503).end()", True),
+        pytest.param("return", True, marks=pytest.mark.matrix),
+        pytest.param("reply.end()", False, marks=pytest.mark.matrix),
+    ],
+)
+def test_a_restart_waits_for_no_caller_so_that_the_app_has_time_to_shut_down(answer, is_restart):
+    command, flags = ["node", "-e", UNWELL % answer], Settings(delay=1)
+    probe = {"livenessProbe": {"httpGet": {"path": "/alive", "port": "http"}}}
+    with Pod(command, "node", settings={}, container=probe, flags=flags) as pod:
+        stop = pod.delete(grace=10)
+        while not pod.signalled.wait(0.2):
+            pod.get()
+        assert stop.result().status == (0 if is_restart else 137)
+        assert ("taken for a restart" in pod.log) == is_restart
+
+
+def test_a_drain_that_runs_out_takes_nothing_from_the_apps_time_after_sigterm():
+    command, flags = ["node", "-e", UNWELL % "return"], Settings(delay=1, drain=2, margin=1)
+    with Pod(command, "node", settings={}, grace=4, flags=flags) as pod:
+        later(lambda: pod.get("/alive"))
+        stop = pod.delete().result()
+        assert (stop.hook >= 3, stop.status) == (True, 0)
 
 
 SERVER = 'require("net").createServer().listen(process.env.PORT, "127.0.0.1")'

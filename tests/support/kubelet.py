@@ -103,7 +103,7 @@ class Pod:
 
         fields = {
             "command": [self._fill(word) for word in command],
-            "ports": [{"containerPort": self.port}],
+            "ports": [{"name": "http", "containerPort": self.port}],
             "readinessProbe": {"tcpSocket": {"port": self.port}},
             "env": [{"name": k, "value": v} for k, v in self._filled(env).items()] or None,
             "envFrom": [{"configMapRef": {"name": "web"}}] if env_from else None,

@@ -8,6 +8,8 @@ from support.manifests import GRACE, admit, companion, container, pod, sh, sleep
 AUTO = Settings(agent="auto")
 PROXY = container("istio-proxy", ports=[{"containerPort": 15090}])
 PROBE = {"tcpSocket": {"port": 8080}}
+OWN_PROFILE = {"seccompProfile": {"type": "Localhost", "localhostProfile": "logs.json"}}
+GKE_SPOT = "cloud.google.com/gke-spot"
 
 
 def flags(result):
@@ -23,6 +25,12 @@ def flags(result):
         for k, v in commands.items()
         if "/hook" in v[0]
     }
+
+
+def preferring(rule):
+    terms = [{"weight": 1, "preference": {"matchExpressions": [rule]}}]
+    nodes = {"preferredDuringSchedulingIgnoredDuringExecution": terms}
+    return pod(affinity={"nodeAffinity": nodes})
 
 
 def owned_by(kind):
@@ -63,7 +71,11 @@ def test_max_delay_and_max_grace_both_cap_it(settings, grace, longest, total):
         pod(container(), companion("logs", lifecycle=sleep(20))),
         pod(container(), companion("logs", command=["bash", "-c", "while :; do date; done"])),
         pod(initContainers=[companion("logs", restartPolicy="Always")]),
+        pod(container(), companion("logs", securityContext=OWN_PROFILE)),
         pod(shareProcessNamespace=True),
+        pod(nodeSelector={GKE_SPOT: "true"}),
+        pod(tolerations=[{"key": "kubernetes.azure.com/scalesetpriority", "value": "spot"}]),
+        preferring({"key": GKE_SPOT, "operator": "In", "values": ["true"]}),
         pod(**{GRACE: 600}),
     ],
 )
@@ -71,6 +83,46 @@ def test_pods_whose_delay_stays_exact(subject):
     result = admit(subject, AUTO)
     assert flags(result) == {"web": "leave --delay=10 --drain=15"}
     assert result.grace == admit(subject).grace
+
+
+def test_a_pod_that_avoids_spot_nodes_may_wait_longer():
+    subject = preferring({"key": GKE_SPOT, "operator": "NotIn", "values": ["true"]})
+    assert "--max-delay=120" in flags(admit(subject, AUTO))["web"]
+
+
+@pytest.mark.parametrize(
+    ("probe", "told"),
+    [
+        (
+            {"httpGet": {"path": "up?a", "port": "http"}},
+            {"LIVENESS": "8080 /up?a 1", "CHECK_PATHS": "/up"},
+        ),
+        ({"httpGet": {"port": 81}, "timeoutSeconds": 3}, {"LIVENESS": "81 / 3"}),
+        ({"httpGet": {"port": 81, "scheme": "HTTPS"}}, {}),
+        ({"httpGet": {"port": 81, "host": "elsewhere"}}, {}),
+        (
+            {"httpGet": {"port": 81, "httpHeaders": [{"name": "user-agent", "value": "Mine 1"}]}},
+            {"LIVENESS": "81 / 1", "CHECK_PATHS": "/ Mine 1"},
+        ),
+        (
+            sh("curl -f localhost:81 || exit 1")["preStop"],
+            {"LIVENESS": "81 / 1", "CHECK_PATHS": "/ curl/"},
+        ),
+        (
+            sh("wget -qO- 'http://127.0.0.1/'")["preStop"],
+            {"LIVENESS": "80 / 1", "CHECK_PATHS": "/ Wget"},
+        ),
+        (sh("curl -k https://localhost:81/up")["preStop"], {"CHECK_PATHS": "/up"}),
+        (sh("curl localhost:$PORT/up")["preStop"], {"CHECK_PATHS": "/up"}),
+        (sh("pg_isready -h localhost")["preStop"], {}),
+        (PROBE, {}),
+    ],
+)
+def test_the_hook_is_told_how_to_know_a_probe_and_a_restart(probe, told):
+    ports = [{"name": "http", "containerPort": 8080}]
+    subject = pod(container(livenessProbe=probe, readinessProbe=None, ports=ports))
+    (app,) = admit(subject, AUTO).pod["spec"]["containers"]
+    assert {x["name"].removeprefix("K8S_GRACE_"): x["value"] for x in app["env"][3:-1]} == told
 
 
 @pytest.mark.parametrize("kind", ["StatefulSet", "DaemonSet"])

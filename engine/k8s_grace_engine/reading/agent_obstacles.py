@@ -11,6 +11,12 @@ _WASM = "wasm|spin|slight|lunatic|wws"  # the handlers of containerd's shims for
 _APPARMOR = "container.apparmor.security.beta.kubernetes.io/"
 # No Java, Node or Python server fits in less, and the init steps have the app's limits.
 _LEAST_MEMORY = 32_000_000
+# Labels and taints of nodes that are taken away with 30 s of notice, of which GKE gives a Pod 15.
+_SPOT = {
+    "cloud.google.com/gke-spot": "true",
+    "cloud.google.com/gke-preemptible": "true",
+    "kubernetes.azure.com/scalesetpriority": "spot",
+}
 _UNITS = {"": 1, "k": 10**3, "Ki": 2**10, "M": 10**6, "Mi": 2**20}
 
 
@@ -38,6 +44,8 @@ def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
         yield "architecture", ""
     if "securityContext" in spec and _is_confined(spec):
         yield "own-profile", ""
+    if _may_run_on_spot_nodes(spec):
+        yield "spot-node", ""
     annotations = dig(metadata, "annotations")
     for container in dig_list(spec, "containers"):
         if not isinstance(container, dict):
@@ -51,6 +59,25 @@ def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
             yield "little-memory", name
         if "startupProbe" in container and _is_beyond_warm_up(container["startupProbe"]):
             yield "startup-probe", name
+
+
+def _may_run_on_spot_nodes(spec: Object) -> bool:
+    if "nodeSelector" in spec and any(dig(spec, "nodeSelector", k) == v for k, v in _SPOT.items()):
+        return True
+    if any(dig_text(entry, "key") in _SPOT for entry in dig_list(spec, "tolerations")):
+        return True
+    if "affinity" not in spec:
+        return False
+    nodes = dig(spec, "affinity", "nodeAffinity")
+    required = dig(nodes, "requiredDuringSchedulingIgnoredDuringExecution")
+    preferred = dig_list(nodes, "preferredDuringSchedulingIgnoredDuringExecution")
+    terms = [*dig_list(required, "nodeSelectorTerms"), *(dig(x, "preference") for x in preferred)]
+    return any(
+        dig(rule, "operator") == "In" and _SPOT[key] in dig_list(rule, "values")
+        for term in terms
+        for rule in dig_list(term, "matchExpressions")
+        if (key := dig_text(rule, "key")) in _SPOT
+    )
 
 
 def _is_confined(holder: Object) -> bool:

@@ -1,18 +1,19 @@
 """What a Pod needs besides the hook for its agents and its warm-up. Nothing is added twice."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import NamedTuple
 
 from ...base.fields import Object, Path, dig, dig_list, dig_text
 from ...base.settings import PLANNED_DELAY, PLANNED_DRAIN
 from ...hooks.agent import MOUNT
+from ...hooks.hook import AgentCall
 from ...model.annotations import STREAMS, WEBSOCKET_NOTICE
 from ...model.runtimes import PRELOAD, VOLUME
 from ...model.workload import GRACE, Pod
 from ..budget import Budget
 from ..edits import Edit, appending, setting_variables
 from ..warm_up import WarmUp
+from .checks import check_paths, liveness_check
 from .init_steps import DIRECTORY, VOLUME_MOUNT, inspector, installer, state_directory
 from .startup_probe import bound, startup_probe
 
@@ -20,7 +21,6 @@ LOADER = f"{MOUNT}/loader.so"
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.
 _VOLUME = {"name": VOLUME, "emptyDir": {"medium": "Memory", "sizeLimit": "16Mi"}}
 _POD_IP = {"name": "K8S_GRACE_POD_IP", "valueFrom": {"fieldRef": {"fieldPath": "status.podIP"}}}
-_PROBES = ("livenessProbe", "startupProbe", "readinessProbe")
 # A Pod that asks for this much grace by itself means its sessions to run on.
 _GRACE_FOR_SESSIONS = 120
 
@@ -47,7 +47,7 @@ def agent_edits(
             steps.append(inspector(app, call.runtime))
             preload, entries = _preloading(app)
             variables |= {PLANNED_DELAY: str(call.delay), PLANNED_DRAIN: str(call.drain)}
-            variables |= _options(document, pod, app) | preload
+            variables |= _options(document, pod, app, call) | preload
         if (
             warm_up
             and path in warmed
@@ -110,11 +110,13 @@ def _preloading(container: Object) -> tuple[dict[str, str], list[Object]]:
     return {PRELOAD: f"{value}:{LOADER}" if value else LOADER}, []
 
 
-def _options(document: Object, pod: Pod, app: Object) -> dict[str, str]:
+def _options(document: Object, pod: Pod, app: Object, call: AgentCall) -> dict[str, str]:
     """What the hook and the agent must know, where that is not their default."""
     options = {}
-    if paths := _check_paths(document, pod, app):
+    if paths := check_paths(app, dig_text(document, *pod.annotations_path, "prometheus.io/path")):
         options["K8S_GRACE_CHECK_PATHS"] = paths
+    if call.max_delay and (liveness := liveness_check(app)):
+        options["K8S_GRACE_LIVENESS"] = liveness
     if dig(app, "terminationMessagePolicy") == "FallbackToLogsOnError":
         options["K8S_GRACE_MESSAGE_PATH"] = ""  # any message would take the place of the log
     elif (path := dig_text(app, "terminationMessagePath")) not in ("", "/dev/termination-log"):
@@ -125,14 +127,3 @@ def _options(document: Object, pod: Pod, app: Object) -> dict[str, str]:
     if notice := pod.annotations.get(WEBSOCKET_NOTICE):
         options["K8S_GRACE_WEBSOCKET_NOTICE"] = notice
     return {name: value.replace("$", "$$") for name, value in options.items()}  # or $(X) expands
-
-
-def _check_paths(document: Object, pod: Pod, app: Object) -> str:
-    """Load balancers often ask for the same paths as the kubelet, under any name. "/" is real."""
-    paths = [dig_text(document, *pod.annotations_path, "prometheus.io/path")]
-    for probe in _PROBES:
-        paths.append(dig_text(app, probe, "httpGet", "path").partition("?")[0])
-        command = " ".join(map(str, dig_list(app, probe, "exec", "command")))[:4096]
-        paths += re.findall(r"(?:localhost|127\.0\.0\.1)[^/\s]{0,40}(/[\w./-]+)", command)
-    found = {"/" + path.removeprefix("/") for path in paths if "," not in path} - {"/"}
-    return ",".join(sorted(found))

@@ -3,7 +3,7 @@
 from ...base.settings import AUTO, OWN_DELAY, Settings
 from ...hooks.abilities import ABILITIES
 from ...hooks.argv import is_shell
-from ...model.workload import Container, Workload
+from ...model.workload import Container, Pod, Workload
 from ...traffic import Traffic
 from ...traffic.purposes import purpose_of
 from ..budget import Agent, Budget
@@ -17,8 +17,8 @@ def with_longer_wait(
 ) -> Budget:
     """The grace period grows by all that the delay may, so the app keeps its time after SIGTERM.
 
-    Our hooks then end each container when the usual grace period, and what was added to the
-    delay, have passed. So a Pod that needs no extra time takes none.
+    Our hooks then end each container when it has had as long after SIGTERM as the usual grace
+    period leaves it. So a Pod that needs no extra time takes none.
     """
     assert budget.grace is not None
     extra = min(settings.max_delay - settings.delay, settings.max_grace - budget.grace)
@@ -48,12 +48,22 @@ def _callers_go_away(container: Container, workload: Workload, traffic: Traffic)
 
 
 def _ends_in_time(budget: Budget, workload: Workload, settings: Settings) -> bool:
-    """Whether every container will wait for the app, and none for the longer grace period."""
+    """Whether every container will wait for the app, none for the longer grace period, and each
+    keeps the time after SIGTERM that a sleep would leave it."""
     pod = workload.pod
+    if ("spot-node", "") in pod.agent_obstacles:  # The hook cannot learn that its time is short.
+        return False
     if pod.shares_processes or any(item.name not in settings.proxies for item in pod.sidecars):
         return False
     if any(OWN_DELAY in container.env for container, _ in budget.agents):
         return False
-    # With no loader in it, a shell that runs a loop cannot be ended from within its container.
-    followers = [x for x, _ in budget.sleeps if not (x.command and is_shell(x.command[0]))]
+    followers = [container for container, _ in budget.sleeps if _can_follow(container, pod)]
     return len(followers) + len(budget.agents) == len(pod.containers)
+
+
+def _can_follow(container: Container, pod: Pod) -> bool:
+    """Its own profile may forbid our hook, which would leave it with no sleep at all. And with no
+    loader in it, a shell that runs a loop cannot be ended from within its container."""
+    confined = {name for reason, name in pod.agent_obstacles if reason == "own-profile"}
+    is_script = container.command and is_shell(container.command[0])
+    return not is_script and confined.isdisjoint(("", container.name))

@@ -5,6 +5,7 @@ from ...hooks.agent import MOUNT
 from ...model.ports import words_in
 from ...model.workload import GRACE, Container
 from ..warm_up import PATIENCE, WarmUp
+from .checks import port_number
 
 PROGRAM = f"{MOUNT}/warm-up"
 _SLACK = 10
@@ -27,7 +28,7 @@ def startup_probe(app: Object, warm_up: WarmUp, usual_grace: int) -> Object | No
     plan: Object = {"requests": requests, "patience": PATIENCE, "limit": warm_up.limit}
     timeout = whole(own.get("timeoutSeconds")) or 1
     if own:
-        plan["own"] = {"timeout": timeout, **_own_check(own, container)}
+        plan["own"] = {"timeout": timeout, **_own_check(app, own)}
     # The kubelet would expand $(NAME) in a command.
     text = json.dumps(plan, separators=(",", ":")).replace("$", r"\u0024")
     timing = {key: value for key, value in own.items() if key not in ("httpGet", "tcpSocket")}
@@ -40,20 +41,15 @@ def startup_probe(app: Object, warm_up: WarmUp, usual_grace: int) -> Object | No
     }
 
 
-def _own_check(own: Object, container: Container) -> Object:
+def _own_check(app: Object, own: Object) -> Object:
     if get := own.get("httpGet"):
         return {
             "scheme": dig_text(get, "scheme") or "HTTP",
-            "port": _number(dig(get, "port"), container),
+            "port": port_number(app, dig(get, "port")),
             "path": dig_text(get, "path"),
             "headers": dig_list(get, "httpHeaders"),
         }
-    return {"port": _number(dig(own, "tcpSocket", "port"), container)}
-
-
-def _number(port: object, container: Container) -> int:
-    by_name = {declared.name: declared.number for declared in container.ports}
-    return (by_name.get(port) if isinstance(port, str) else whole(port)) or 0
+    return {"port": port_number(app, dig(own, "tcpSocket", "port"))}
 
 
 def _scheme(app: Object, container: Container, port: int | None) -> str:
@@ -64,7 +60,7 @@ def _scheme(app: Object, container: Container, port: int | None) -> str:
     probed = [
         dig_text(get, "scheme")
         for get in gets
-        if get and _number(dig(get, "port"), container) == port
+        if get and port_number(app, dig(get, "port")) == port
     ]
     named = [
         word
