@@ -103,5 +103,6 @@ def side_effects(
     }
     pod = pod.with_hooks(hooks)._replace(grace=max(grace or 0, pod.grace or 0), grace_is_set=True)
     changed = assess(subject.workload._replace(pod=pod), subject.settings, subject.inventory)
-    before = {(finding.rule, finding.container) for finding in check(subject, rules)}
+    # One that another finding stands for is not new when the fix takes that one away.
+    before = {(x.rule, x.container) for x in protection_of(subject, rules).findings}
     return (x for x in check(changed, rules) if (x.rule, x.container) not in before)

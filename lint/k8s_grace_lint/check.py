@@ -15,7 +15,7 @@ def check_sets(plain: ObjectSet, rendered: list[ObjectSet], policy: Policy) -> C
     sets, shared = [plain, *rendered], Inventory(plain.neighbours)
     results = list(_results(plain, shared, shared, policy))
     for objects in rendered:
-        results += _results(objects, Inventory(objects.neighbours), shared, policy)
+        results += _results(objects, Inventory(objects.neighbours, rendered=True), shared, policy)
     return Checked(
         results=results,
         problems=[problem for objects in sets for problem in objects.problems],

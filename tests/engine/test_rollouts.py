@@ -55,7 +55,9 @@ def test_an_update_takes_down_as_many_as_its_controller_would(
     key = "strategy" if kind == "Deployment" else "updateStrategy"
     subject = deployment(kind=kind, outer={"replicas": replicas, key: strategy})
     found = findings(subject | {"apiVersion": version}, rules={"unsafe-rollout"})
-    assert [item.severity for item in found].count("warning") == unsafe
+    has_a_gap = (kind, replicas) == ("StatefulSet", 1)
+    severity = "note" if replicas == 1 else "warning"
+    assert [item.severity for item in found] == [severity] * (unsafe or has_a_gap)
 
 
 def test_a_clone_sets_finding_points_at_its_own_versions_field():

@@ -281,7 +281,7 @@ def test_an_autoscaler_minimum_stands_for_replicas():
         "kind": "HorizontalPodAutoscaler",
         "spec": {"minReplicas": 3, "scaleTargetRef": {"kind": "Deployment", "name": "web"}},
     }
-    assert brief(subject, rules=RULES) == ["warning unsafe-rollout", "note single-replica"]
+    assert brief(subject, rules=RULES) == ["note unsafe-rollout", "note single-replica"]
     assert brief(subject, autoscaler, rules=RULES) == ["note missing-disruption-budget"]
 
 

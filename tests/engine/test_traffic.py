@@ -82,8 +82,8 @@ LEVELS = {
 )
 def test_who_takes_traffic(level, objects):
     assert traffic(*objects).level == level
-    wanted = {"none": set(), "maybe": {"warning"}, "sure": {"error"}}[level]
-    assert {line.split()[0] for line in brief(*objects)} == wanted
+    wanted = {"none": [set()], "maybe": [{"warning"}, {"note"}], "sure": [{"error"}]}[level]
+    assert {line.split()[0] for line in brief(*objects)} in wanted
 
 
 @pytest.mark.parametrize(

@@ -2,7 +2,8 @@
 
 import pytest
 
-from k8s_grace_engine.checking import examine, remedy
+from k8s_grace_engine.checking import examine, remedy, side_effects
+from k8s_grace_engine.inventory import Inventory, neighbours_in
 from k8s_grace_engine.protection import protection_of
 from k8s_grace_engine.reading.kinds import workloads_in
 from k8s_grace_engine.rules import DEFAULT_RULES
@@ -33,8 +34,15 @@ AUTOSCALER = {
 WITH_A_GAP = [("StatefulSet", {}), ("Deployment", RECREATE)]
 
 
-def subject_of(made):
-    return examine(workloads_in(made)[0], DEFAULTS)
+def subject_of(made, *others):
+    inventory = Inventory(neighbour for item in others for neighbour in neighbours_in(item))
+    return examine(workloads_in(made)[0], DEFAULTS, inventory)
+
+
+def as_a_pod(made, owner="ReplicaSet"):
+    result = pod(*made["spec"].get("template", made)["spec"]["containers"])
+    result["metadata"]["ownerReferences"] = [{"kind": owner, "name": "web", "controller": True}]
+    return result
 
 
 @pytest.mark.parametrize(("kind", "outer"), WITH_A_GAP)
@@ -72,6 +80,91 @@ def test_a_gap_where_nothing_calls_is_not_told():
     assert brief(made) == []
 
 
+OTHER = service(selector={"app": "other"}, metadata={"name": "other"})
+UNPROBED = container(readinessProbe=None)
+ERRORS = ["error missing-prestop", "error missing-readiness-probe"]
+NOTE = ["note missing-prestop"]
+OPERATES = {"env": [{"name": "WATCH_NAMESPACE", "value": "shop"}]}
+STARTS = {"startupProbe": {"tcpSocket": {"port": 8080}}}
+
+
+def named(name, port=8080, **fields):
+    return deployment(container(name, ports=[{"containerPort": port}], **fields))
+
+
+def members(port):
+    return deployment(container(ports=[{"containerPort": port}]), kind="StatefulSet")
+
+
+def to(port, **spec):
+    return service({"port": port}, **spec)
+
+
+@pytest.mark.parametrize(
+    ("objects", "told"),
+    [
+        ([deployment(container(ports=None))], ["warning missing-prestop"]),
+        ([deployment(UNPROBED), OTHER], NOTE),
+        ([deployment(UNPROBED)], ERRORS),
+        ([deployment(), OTHER], ERRORS[:1]),
+        ([pod(UNPROBED)], NOTE),
+        ([deployment(outer={"replicas": 0})], NOTE),
+        ([deployment(outer={"replicas": 0}), service()], ERRORS[:1]),  # as a Rollout's workloadRef
+        ([named("shop-operator", **OPERATES, readinessProbe=None), service()], NOTE),
+        ([named("shop-operator", **OPERATES), service(type="LoadBalancer")], ERRORS[:1]),
+        ([named("shop-operator", 9443, **OPERATES), to(9443)], ERRORS[:1]),
+        ([named("game-controller"), service()], ERRORS[:1]),
+        ([named("pdf-exporter"), service()], ERRORS[:1]),
+        ([named("redis", 6379), to(6379)], ERRORS[:1]),
+        ([members(6379), to(6379, clusterIP="None")], NOTE),
+        ([members(6379), to(6379)], ERRORS[:1]),
+        ([members(8080), to(8080, clusterIP="None")], ["warning missing-prestop"]),
+        ([members(50051), to(50051, clusterIP="None")], ["warning missing-prestop"]),
+        ([deployment(UNPROBED | STARTS), service()], [ERRORS[0], "note missing-readiness-probe"]),
+    ],
+)
+def test_a_doubt_lowers_the_finding_and_leaves_the_verdict_and_the_webhook(objects, told):
+    assert [f"{item.severity} {item.rule}" for item in findings(*objects)] == told
+    assert protection_of(subject_of(*objects)).state == "unprotected"
+    assert admit(as_a_pod(objects[0])).sleeps
+
+
+@pytest.mark.parametrize(("args", "severity"), [([], "note"), (["--port=80"], "warning")])
+def test_a_chart_that_makes_no_service_shows_that_a_portless_app_has_none(args, severity):
+    made = deployment(container(ports=None, args=args))
+    subject = examine(workloads_in(made)[0], DEFAULTS, Inventory(rendered=True))
+    assert [item.severity for item in protection_of(subject).causes] == [severity]
+
+
+def test_the_note_about_a_probe_is_no_side_effect_of_a_fix():
+    subject = subject_of(deployment(UNPROBED), OTHER)
+    assert list(side_effects(subject, {"web": 10}, 55, DEFAULT_RULES)) == []
+
+
+def test_the_webhook_sees_no_services_and_so_has_no_doubts():
+    subject = examine(workloads_in(pod())[0], DEFAULTS)
+    assert [item.severity for item in protection_of(subject).causes] == ["warning"]
+
+
+def test_the_only_replica_of_a_store_that_speaks_http_is_asked_for_no_hook():
+    store = container("elasticsearch", ports=[{"containerPort": 9200}])
+    assert brief(deployment(store, outer={"replicas": 1}), to(9200)) == []
+    assert brief(deployment(store), to(9200)) == ["error missing-prestop elasticsearch"]
+
+
+@pytest.mark.parametrize(("kind", "severity"), [("ClusterIP", "note"), ("LoadBalancer", "warning")])
+def test_taking_down_the_only_replica_is_a_warning_if_it_is_exposed(kind, severity):
+    made = deployment(outer={"replicas": 1, "strategy": {"rollingUpdate": {"maxUnavailable": 1}}})
+    told = brief(made, service(type=kind), rules={"unsafe-rollout"})
+    assert told == [f"{severity} unsafe-rollout"]
+
+
+def test_an_operator_that_no_service_selects_is_silent_and_its_pod_is_still_protected():
+    made = named("shop-operator")
+    assert brief(made, OTHER) == []
+    assert admit(as_a_pod(made)).sleeps == {"shop-operator": 10}
+
+
 def test_an_autoscaler_gives_the_only_replica_peers():
     made = deployment(kind="StatefulSet", outer={"replicas": 1})
     assert brief(made, service(), AUTOSCALER) == ["error missing-prestop web"]
@@ -89,9 +182,7 @@ def test_several_recreated_replicas_are_told_once_and_stay_unprotected():
 
 
 def test_the_webhook_cannot_count_replicas_and_so_protects_a_stateful_sets_pod():
-    made = pod()
-    made["metadata"]["ownerReferences"] = [{"kind": "StatefulSet", "name": "w", "controller": True}]
-    assert admit(made).sleeps == {"web": 10}
+    assert admit(as_a_pod(pod(), "StatefulSet")).sleeps == {"web": 10}
 
 
 PAUSE = [{"name": "PAUSE", "value": "100"}]
@@ -155,8 +246,7 @@ def test_no_fix_writes_a_sleep_that_daprs_sidecar_would_not_outlast():
 def test_what_only_dapr_calls_takes_traffic():
     marks = {"dapr.io/enabled": "true", "dapr.io/app-port": "8080"}
     made = deployment(container(ports=None), annotations=marks)
-    other = service(selector={"app": "other"}, metadata={"name": "other"})
-    assert brief(made, other) == ["warning missing-prestop web"]
+    assert brief(made, OTHER) == ["warning missing-prestop web"]
 
 
 def test_sidekiqs_default_may_not_be_its_timeout():

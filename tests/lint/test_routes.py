@@ -6,6 +6,7 @@ import re
 import pytest
 import yaml
 
+from k8s_grace_engine.rules import RULES
 from support import ROOT
 from support.manifests import GRACE, container, deployment, run, service, sleep
 from support.scenes import findings_by_scene, other, text, variables
@@ -313,7 +314,7 @@ def warnings():
 
 @pytest.mark.parametrize("title", WARNINGS)
 def test_registries_and_meshes(warnings, title):
-    expected = [("warning", rule) for rule in WARNINGS[title][0]]
+    expected = [(RULES[rule].severity, rule) for rule in WARNINGS[title][0]]
     assert [(finding["severity"], finding["rule"]) for finding in warnings[title]] == expected
 
 

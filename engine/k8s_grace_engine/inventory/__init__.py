@@ -66,7 +66,8 @@ def _choice_of_named(items: list[Named]) -> Choice[Named]:
 class Inventory:
     """Matches by namespace, then name or selector. An object with no namespace is in `default`."""
 
-    def __init__(self, neighbours: Iterable[Neighbour] = ()) -> None:
+    def __init__(self, neighbours: Iterable[Neighbour] = (), rendered: bool = False) -> None:
+        self._rendered = rendered  # it is all that one chart or overlay makes
         self._file = ""
         self._beyond: Inventory | None = None
         self._named: dict[Key, list[Named]] = defaultdict(list)
@@ -136,6 +137,10 @@ class Inventory:
         if unfilled or workload.name in names:
             return False
         return any(self._rings(nearby, workload, reach))
+
+    def is_complete(self, workload: Workload) -> bool:
+        """Whether a Service for it would be seen: a chart or an overlay brings its own."""
+        return (self._rendered and not self._in_namespace) or self.lists_services(workload, None)
 
     def disruption_budgets(self, workload: Workload) -> list[DisruptionBudget]:
         """The nearest of those that select it."""

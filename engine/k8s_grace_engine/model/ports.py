@@ -15,6 +15,16 @@ STORE_PORTS = {
     *(1433, 1521, 1883, 2181, 3306, 4222, 5432, 5671, 5672, 6379, 6432, 7687, 9042, 9092),
     *(11211, 26257, 26379, 27017, 28015),
 }
+# Those that do answer HTTP, by their image's name.
+HTTP_STORES = {
+    "elasticsearch": 9200,
+    "opensearch": 9200,
+    "solr": 8983,
+    "etcd": 2379,
+    "influxdb": 8086,
+    "couchdb": 5984,
+    "clickhouse-server": 8123,
+}
 _STORE_WORDS = {
     *("postgres", "postgresql", "postgis", "pgbouncer", "mysql", "mariadb", "percona", "mssql"),
     *("mongo", "mongodb", "redis", "valkey", "memcache", "memcached", "cassandra", "scylla", "cql"),

@@ -74,6 +74,13 @@ def by_traffic(subject: Assessment) -> Severity | None:
     return None if subject.traffic.level == "sure" else "warning"
 
 
+def as_a_note(finding: Finding, doubt: str) -> Finding:
+    """With a doubt, a note that names it. For the verdict it is a cause all the same."""
+    if not doubt:
+        return finding
+    return finding._replace(message=f"{finding.message} (only a note: {doubt})", severity="note")
+
+
 def callers(subject: Assessment) -> tuple[Reference, ...]:
     """The Service that best shows that it takes requests, and any route to that."""
     services = subject.traffic.services

@@ -7,8 +7,9 @@ take seconds to hear of it. Requests that they send meanwhile are refused. A sle
 keeps the app serving until they have caught up.
 
 `--fix` writes `delay`, or the longer wait that [its routes](traffic.md#routes) need. It writes
-nothing for a Pod that has opted out, or whose mesh proxy would stop first. The only replica of a
-database, cache, broker or `Recreate` workload is not reported: its callers have nowhere else to go.
+nothing for a Pod that has opted out, or whose mesh proxy would stop first. A workload is not
+reported where [no other Pod can take over](traffic.md#when-no-other-pod-can-take-over). It gets a
+note where [it is likely that nobody would miss it](traffic.md#errors-warnings-and-notes).
 
 A Pod or Namespace with `k8s-grace/delay: "0"` has chosen to do without a wait, and is not reported.
 
@@ -42,13 +43,13 @@ from collections.abc import Iterator
 
 from ..base.fields import is_placeholder
 from ..model.annotations import SELF_DRAINING
-from ..model.ports import STORE_PORTS, names_a_store
 from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import can_sleep, is_self_draining
+from ..traffic.doubts import doubt_about, is_store
 from ..traffic.lags import Lag
 from ..traffic.overlap import is_only_pod
-from .findings import NO_PEER, Finding, Pointer, by_traffic, callers
+from .findings import NO_PEER, Finding, Pointer, as_a_note, by_traffic, callers
 
 _PARTS_OF_A_HOOK = ("lifecycle", "preStop", "exec", "sleep", "httpGet")
 
@@ -67,16 +68,16 @@ def check(subject: Assessment) -> Iterator[Finding]:
     misplaced = {
         fault.container for fault in subject.workload.faults if fault.meant in _PARTS_OF_A_HOOK
     }
+    doubt = doubt_about(subject.workload, subject.traffic, subject.inventory)
+    is_called = subject.traffic.served and not doubt
     for app in subject.traffic.apps:
         # A wait of its own that is too short is short-prestop's.
         if app.hook is not None or app.shutdown.waits:
             continue
-        sent = (
-            "requests are still sent" if subject.traffic.served else "any requests are still sent"
-        )
+        sent = "requests are still sent" if is_called else "any requests are still sent"
         if shown_by:
             sent = f"Service {(lag.rests_on or shown_by)[-1].name} still sends requests"
-        yield Finding(
+        finding = Finding(
             f"with no preStop hook it gets SIGTERM while {sent} to it",
             Pointer(app.path, "no preStop hook"),
             _advice(subject, app, planned.get(app.path), lag),
@@ -87,20 +88,14 @@ def check(subject: Assessment) -> Iterator[Finding]:
             mend_at=(*app.path, "lifecycle"),
             excuse=_excuse(subject, app),
         )
+        yield as_a_note(finding, doubt)
 
 
 def _excuse(subject: Assessment, app: Container) -> str:
     if subject.settings.delay == 0 and subject.settings.delay_is_stated:
         return "its delay is set to 0"
-    return NO_PEER if _is_only_store(subject, app) else ""
-
-
-def _is_only_store(subject: Assessment, app: Container) -> bool:
-    """No other Pod has its data, and so none could take its callers during a sleep."""
-    is_store = any(port.number in STORE_PORTS for port in app.ports) and any(
-        map(names_a_store, [app.image_name, *(port.name for port in app.ports)])
-    )
-    return is_store and is_only_pod(subject.workload, subject.inventory)
+    has_no_peer = is_store(app) and is_only_pod(subject.workload, subject.inventory)
+    return NO_PEER if has_no_peer else ""  # no other Pod has its data
 
 
 def _advice(subject: Assessment, app: Container, planned: int | None, lag: Lag) -> str:

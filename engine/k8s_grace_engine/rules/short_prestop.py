@@ -57,8 +57,9 @@ from ..model.ports import is_grpc_port
 from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import is_self_draining, own_delay, serving_time
+from ..traffic.doubts import doubt_about
 from ..traffic.lags import Lag, registry_lag
-from .findings import Finding, Pointer, callers, in_seconds, unless_an_agent
+from .findings import Finding, Pointer, as_a_note, callers, in_seconds, unless_an_agent
 
 _DELETED = "after its deletion"
 
@@ -109,4 +110,5 @@ def _too_short(subject: Assessment, app: Container) -> tuple[Finding, ...]:
         app.name,
         rests_on=lag.rests_on or (callers(subject) if when == _DELETED else ()),
     )
-    return unless_an_agent(finding, mended)
+    doubt = doubt_about(subject.workload, subject.traffic, subject.inventory)
+    return unless_an_agent(as_a_note(finding, doubt), mended)

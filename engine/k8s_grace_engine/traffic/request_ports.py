@@ -11,7 +11,7 @@ from ..model.workload import Container, Port, Workload
 from .purposes import Purpose, admits, elects_a_leader, ports_for_probes
 
 _FRONT_DOORS = (80, 443)
-_ADMISSION_PORT = 9443  # controller-runtime's
+ADMISSION_PORT = 9443  # controller-runtime's
 _EXPORTER_PORTS = range(9100, 10000)  # where Prometheus allots them
 _EXPORTER_IMAGES = ("prom/", "prometheus", "kube-state-metrics")
 _RAY_PORTS = (
@@ -133,7 +133,7 @@ def _is_watched(
     if purpose == "exporter":
         known = any(part in container.image for part in _EXPORTER_IMAGES)
         return bool(signs) or known or (port.number or 0) in _EXPORTER_PORTS
-    if purpose == "controller" and port.number not in (*_FRONT_DOORS, _ADMISSION_PORT):
+    if purpose == "controller" and port.number not in (*_FRONT_DOORS, ADMISSION_PORT):
         if senders and not for_metrics:
             return port.number in ports_for_probes(container)
         return bool(signs) or (
