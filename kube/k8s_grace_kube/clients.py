@@ -5,7 +5,7 @@ from pathlib import Path
 from typing import Any
 
 import httpx2
-from lightkube import AsyncClient, Client
+from lightkube import Client
 from lightkube.config.client_adapter import user_auth, verify_cluster
 from lightkube.config.models import User
 
@@ -24,16 +24,6 @@ def client(access: Access, timeout: float = 10, manager: str = _NAME) -> Client:
             timeout=httpx2.Timeout(timeout),
             field_manager=manager,
             transport=_Transport(access),
-        )
-
-
-def async_client(access: Access, timeout: float = 10, manager: str = _NAME) -> AsyncClient:
-    with asking(_setting_up(access)):
-        return AsyncClient(
-            access.config,
-            timeout=httpx2.Timeout(timeout),
-            field_manager=manager,
-            transport=_AsyncTransport(access),
         )
 
 

@@ -16,9 +16,10 @@ from lightkube.resources.authentication_v1 import SelfSubjectReview
 
 from drill.servers import kubeconfig
 from k8s_grace_certs.issuing import new_authority
-from k8s_grace_kube.clients import async_client, client, server_version
+from k8s_grace_kube.clients import client, json_client, server_version
 from k8s_grace_kube.errors import ClusterError, asking
 from k8s_grace_kube.kubeconfig import from_kubeconfig
+from k8s_grace_kube.listing import check
 from support.apiserver import api_server
 
 ACCOUNT = "system:serviceaccount:default:"
@@ -56,20 +57,25 @@ def access(server, tmp_path):
     return access
 
 
-@pytest.fixture(params=[client, async_client])
+@pytest.fixture(params=[client, json_client])
 def connect(request, access):
     """Gives a function that asks the API server who we are, always through the same client."""
 
-    def settled(value):
-        return runner.run(value) if asyncio.iscoroutine(value) else value
+    def ask(api):
+        if request.param is client:
+            return api.create(SelfSubjectReview(status=SelfSubjectReviewStatus())).to_dict()
+        response = runner.run(
+            api.post("/apis/authentication.k8s.io/v1/selfsubjectreviews", json={})
+        )
+        runner.run(check(response))
+        return response.json()
 
     def connect(user=None, **cluster):
         opened.append(api := request.param(access(user, **cluster)))
 
         def whoami():
             with asking("learn who we are"):
-                review = settled(api.create(SelfSubjectReview(status=SelfSubjectReviewStatus())))
-            return review.status.userInfo.username.removeprefix(ACCOUNT)
+                return ask(api)["status"]["userInfo"]["username"].removeprefix(ACCOUNT)
 
         return whoami
 
@@ -77,7 +83,7 @@ def connect(request, access):
     with asyncio.Runner() as runner:
         yield connect
         for api in opened:
-            settled(api.close())
+            api.close() if request.param is client else runner.run(api.aclose())
 
 
 def test_a_token(connect):

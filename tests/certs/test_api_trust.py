@@ -12,7 +12,7 @@ from lightkube.resources.core_v1 import Namespace
 
 from drill.servers import Exchange, kubeconfig, serving
 from k8s_grace_kube.access import from_service_account
-from k8s_grace_kube.clients import async_client, client
+from k8s_grace_kube.clients import client, json_client
 from k8s_grace_kube.kubeconfig import from_kubeconfig
 from support.programs import need
 
@@ -63,11 +63,8 @@ def as_the_drill(url, directory, monkeypatch):
     (directory / "kubeconfig").write_text(json.dumps(config))
 
     async def get():
-        api = async_client(from_kubeconfig(str(directory / "kubeconfig"), None, None))
-        try:
-            return (await api.get(Namespace, "shop")).to_dict()
-        finally:
-            await api.close()
+        async with json_client(from_kubeconfig(str(directory / "kubeconfig"), None, None)) as http:
+            return (await http.get("/api/v1/namespaces/shop")).json()
 
     return asyncio.run(get())
 
