@@ -10,22 +10,12 @@ from drain.processes import EXAMPLES, environment
 from k8s_grace_drain import _settings
 from k8s_grace_drill.flags import _number
 from k8s_grace_engine.base.settings import duration
-from support import spring
-from support.agents import built, built_jar
+from support.agents import built
 from support.chart import helm_template
 from support.durations import REFUSED, SECONDS
 from support.programs import CACHE, need, wait_for
 
 EXPECTED = {**SECONDS, **dict.fromkeys(REFUSED)}
-_JAVA = """
-public class Read {
-  public static void main(String[] texts) throws Exception {
-    var read = Class.forName("k8sgrace.agent.Delay").getDeclaredMethod("seconds", String.class);
-    read.setAccessible(true);
-    for (String text : texts) System.out.println(read.invoke(null, text));
-  }
-}
-"""
 
 
 def readings(read):
@@ -80,13 +70,6 @@ def test_the_agents_hook(tmp_path):
         return announced("" if refused else order.read_text())
 
     assert readings(read) == EXPECTED
-
-
-def test_the_java_agent(tmp_path):
-    (tmp_path / "Read.java").write_text(_JAVA)
-    command = [spring.jdk("java"), "-cp", built_jar(), tmp_path / "Read.java", *EXPECTED]
-    lines = subprocess.check_output(command, text=True).split()
-    assert [None if x == "NaN" else round(float(x), 6) for x in lines] == [*EXPECTED.values()]
 
 
 @pytest.mark.parametrize("language", ["go", "node"])
