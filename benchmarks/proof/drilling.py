@@ -4,6 +4,7 @@ import json
 import subprocess
 from collections.abc import Mapping, Sequence
 from pathlib import Path
+from urllib.parse import urlsplit
 
 from outcome import Outcome
 
@@ -46,9 +47,9 @@ def drill(
         doubts.append(f"the Pods were overloaded at {rate:g} requests/s: lower --rate")
     if any(bool(pod["wait_seconds"]) != hooked for pod in verdict["pods"]):
         doubts.append("the Pods' hooks are not those of this arm")
-    paths = {url.split("/")[2]: name for name, url in urls.items()}
+    paths = {urlsplit(url).hostname: name for name, url in urls.items()}
     failures = {
-        f"{paths[lane['url'].split('/')[2]]}, {lane['connection']}": lane["kinds"]
+        f"{paths[urlsplit(lane['url']).hostname]}, {lane['connection']}": lane["kinds"]
         for lane in verdict["lanes"]
     }
     return Outcome(
