@@ -5,6 +5,7 @@ import java.lang.instrument.Instrumentation;
 /** The entry point. Every JVM in the container runs it, so it does next to nothing. */
 public final class Agent {
   static final String DIRECTORY_VARIABLE = "K8S_GRACE_AGENT_DIR";
+  static final long BEGAN = System.currentTimeMillis();
 
   private static boolean loaded;
 
@@ -17,8 +18,7 @@ public final class Agent {
     }
     loaded = true;
     try {
-      String directory = System.getenv(DIRECTORY_VARIABLE);
-      if (directory == null || directory.isEmpty()) {
+      if (Settings.DIRECTORY.isEmpty() && !Settings.ROUTES) {
         return;
       }
       Transformer transformer = new Transformer();

@@ -9,6 +9,8 @@ import java.io.IOException;
 public final class Calls {
   private static final String NOTE_ARRIVALS = "note the requests that still arrive";
   private static final String COUNT_DUBBO = "count Dubbo's calls";
+  private static final String FOLLOW_REGISTRY = "follow the app's registry";
+  private static final String SERVE_ROUTES = "serve /ops/v1";
 
   private Calls() {}
 
@@ -22,20 +24,20 @@ public final class Calls {
   }
 
   public static void tomcatReads(Object processor) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       Task.attempt(
           NOTE_ARRIVALS, () -> Tomcat.arrived(processor, Reflect.read(processor, "request")));
     }
   }
 
   public static void tomcatResponds(Object processor) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Tomcat.SERVER, () -> Tomcat.retire(processor));
     }
   }
 
   public static void tomcatEndsAsync(Object processor) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Tomcat.SERVER, () -> Tomcat.finishUpload(processor));
     }
   }
@@ -45,7 +47,7 @@ public final class Calls {
   }
 
   public static void tomcatHttp2Reads(Object handler, Object stream) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       Task.attempt(
           NOTE_ARRIVALS, () -> Tomcat.arrived(handler, Reflect.get(stream, "getCoyoteRequest")));
     }
@@ -89,13 +91,13 @@ public final class Calls {
   }
 
   public static void reactorReads(Object context, Object message) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       Task.attempt(NOTE_ARRIVALS, () -> Reactor.arrived(context, message));
     }
   }
 
   public static void reactorWrites(Object context, Object message) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Reactor.SERVER, () -> Reactor.retire(context, message));
     }
   }
@@ -109,7 +111,7 @@ public final class Calls {
   }
 
   public static void nettyEncodesHead(Object response) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Reactor.SERVER, () -> Reactor.encodes(response));
     }
   }
@@ -125,7 +127,7 @@ public final class Calls {
   }
 
   public static void nettyHttp2Reads(Object context, Object headers) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       Task.attempt(NOTE_ARRIVALS, () -> Netty.headersRead(context, headers));
     }
   }
@@ -140,13 +142,13 @@ public final class Calls {
   }
 
   public static void jettyHandles(Object request) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       Task.attempt(NOTE_ARRIVALS, () -> Jetty.arrived(request));
     }
   }
 
   public static void jettySends(Object sender) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Jetty.SERVER, () -> Jetty.retire(sender));
     }
   }
@@ -192,28 +194,81 @@ public final class Calls {
     }
   }
 
-  public static boolean vetoRegister() {
-    return Watcher.leaving;
+  public static void springRuns(Object application) {
+    Start.RUNS.put(application, Thread.currentThread());
+  }
+
+  public static void springRan(Object application) {
+    Start.RUNS.remove(application);
+    Task.attempt(SERVE_ROUTES, Routes::warnOfUnknownServer);
+  }
+
+  public static Object springsState(Object state) {
+    try {
+      return Readiness.shown(state);
+    } catch (Throwable error) {
+      Log.failed("hold Spring's readiness back", error);
+      return state;
+    }
+  }
+
+  /** If the agent fails here, the app registers as it would have. */
+  public static boolean vetoRegister(Object registry, Object registration) {
+    return !Listing.isOurCall()
+        && Task.ask(FOLLOW_REGISTRY, () -> Registrations.putsOff(registry, registration));
   }
 
   public static void registered(Object registry, Object registration) {
-    Task.attempt("follow the app's registry", () -> Registrations.add(registry, registration));
+    if (!Listing.isOurCall()) {
+      Task.attempt(FOLLOW_REGISTRY, () -> Registrations.registered(registry, registration));
+    }
     Watcher.start();
   }
 
   /** Spring deregisters at shutdown, and Consul answers a second time with an error. */
   public static boolean vetoDeregister(Object registry, Object registration) {
-    return Watcher.leaving
-        && Task.ask("follow the app's registry", () -> Registrations.gone(registry, registration));
+    return !Listing.isOurCall()
+        && Task.ask(FOLLOW_REGISTRY, () -> Registrations.isGone(registry, registration));
   }
 
   public static void deregistered(Object registry, Object registration) {
-    Task.attempt("follow the app's registry", () -> Registrations.remove(registry, registration));
+    if (!Listing.isOurCall()) {
+      Task.attempt(FOLLOW_REGISTRY, () -> Registrations.deregistered(registry, registration));
+    }
   }
 
   /** Eureka's health-check handler would set the instance UP again. */
   public static boolean vetoEurekaStatus(Object status) {
-    return Watcher.leaving && !"DOWN".equals(String.valueOf(status));
+    return Watcher.retiring && !"DOWN".equals(String.valueOf(status));
+  }
+
+  /** Eureka's client registers by itself, at its first heartbeat if not before. */
+  public static boolean vetoEurekaEntry() {
+    return Task.ask(FOLLOW_REGISTRY, Exposure::isHeldBack);
+  }
+
+  public static boolean vetoDubboRegister(Object exporter) {
+    return !Listing.isOurCall()
+        && Task.ask(FOLLOW_REGISTRY, () -> DubboListing.ONE.putsOff(exporter));
+  }
+
+  public static void dubboRegistered() {
+    if (!Listing.isOurCall()) {
+      Task.attempt(FOLLOW_REGISTRY, DubboListing.ONE::changed);
+    }
+  }
+
+  /** These three are added only where the routes are on. True means that the agent has answered. */
+  public static boolean tomcatRoutes(Object request, Object response) {
+    return Task.ask(SERVE_ROUTES, () -> TomcatExchange.serve(request, response));
+  }
+
+  public static boolean reactorRoutes(Object connection, Object state) {
+    return Task.ask(SERVE_ROUTES, () -> ReactorExchange.serve(connection, state));
+  }
+
+  public static boolean jettyRoutes(Object first, Object response, Object callback) {
+    return Task.ask(SERVE_ROUTES, () -> JettyExchange.serve(first, response, callback));
   }
 
   /** Throws Sentinel's own BlockException, as the method that calls it does. */

@@ -83,7 +83,7 @@ final class Drain {
       }
     }
     lookedBefore = true;
-    Arrivals.knowsOldConnections = true;
+    Arrivals.knowsOldConnections = Watcher.leaving;
   }
 
   private void look(Server server, Unread unread) throws Exception {

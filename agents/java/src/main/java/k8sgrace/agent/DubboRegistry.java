@@ -42,32 +42,37 @@ final class DubboRegistry {
     }
   }
 
-  // As Dubbo's own command "offline" does, whose module an app may have left out.
   private static void leave(Object framework) throws Exception {
-    Thread.currentThread().setContextClassLoader(framework.getClass().getClassLoader());
     List<Object> entries = registered(framework);
     for (Object entry : entries) {
-      Object registryUrl = Reflect.get(entry, "getRegistryUrl");
-      Object kind =
-          Reflect.call(
-              registryUrl, "getParameter", "registry", Reflect.get(registryUrl, "getProtocol"));
-      lag = Math.max(lag, "zookeeper".equals(kind) ? ZOOKEEPER_LAG : OTHER_LAG);
-      Object factories =
-          Reflect.call(
-              Reflect.get(registryUrl, "getOrDefaultApplicationModel"),
-              "getExtensionLoader",
-              Reflect.beside(framework, "org.apache.dubbo.registry.RegistryFactory"));
-      Object registry =
-          Reflect.call(Reflect.get(factories, "getAdaptiveExtension"), "getRegistry", registryUrl);
-      Reflect.call(registry, "unregister", Reflect.get(entry, "getProviderUrl"));
-      Reflect.call(entry, "setRegistered", false);
+      list(framework, entry, false);
     }
     if (!entries.isEmpty()) {
       Log.once("left Dubbo's registry");
     }
   }
 
-  private static List<Object> registered(Object framework) throws Exception {
+  // As Dubbo's own commands "online" and "offline" do, whose module an app may have left out.
+  static void list(Object framework, Object entry, boolean listed) throws Exception {
+    Thread.currentThread().setContextClassLoader(framework.getClass().getClassLoader());
+    Object registryUrl = Reflect.get(entry, "getRegistryUrl");
+    Object kind =
+        Reflect.call(
+            registryUrl, "getParameter", "registry", Reflect.get(registryUrl, "getProtocol"));
+    lag = Math.max(lag, "zookeeper".equals(kind) ? ZOOKEEPER_LAG : OTHER_LAG);
+    Object factories =
+        Reflect.call(
+            Reflect.get(registryUrl, "getOrDefaultApplicationModel"),
+            "getExtensionLoader",
+            Reflect.beside(framework, "org.apache.dubbo.registry.RegistryFactory"));
+    Object registry =
+        Reflect.call(Reflect.get(factories, "getAdaptiveExtension"), "getRegistry", registryUrl);
+    Reflect.call(
+        registry, listed ? "register" : "unregister", Reflect.get(entry, "getProviderUrl"));
+    Reflect.call(entry, "setRegistered", listed);
+  }
+
+  static List<Object> registered(Object framework) throws Exception {
     List<Object> entries = new ArrayList<>();
     Object providers = Reflect.get(framework, "getServiceRepository", "allProviderModels");
     for (Object provider : (Collection<?>) providers) {

@@ -10,10 +10,12 @@ import org.objectweb.asm.ClassWriter;
 import org.objectweb.asm.Label;
 import org.objectweb.asm.MethodVisitor;
 import org.objectweb.asm.Opcodes;
+import org.objectweb.asm.Type;
 
 /** Adds the calls to one class: all of them, or none. */
 final class Injector extends ClassVisitor {
   private static final int NOT_OURS = Opcodes.ACC_BRIDGE | Opcodes.ACC_STATIC;
+  private static final String OBJECT = "Ljava/lang/Object;";
 
   private final Point[] points;
   private final List<Point> missing;
@@ -22,6 +24,7 @@ final class Injector extends ClassVisitor {
     super(Opcodes.ASM9, next);
     this.points = points;
     this.missing = new ArrayList<>(Arrays.asList(points));
+    missing.removeIf(point -> !point.required);
   }
 
   static byte[] inject(byte[] bytes, Point... points) throws NoSuchMethodException {
@@ -44,20 +47,22 @@ final class Injector extends ClassVisitor {
     for (Point point : points) {
       if ((access & NOT_OURS) == 0
           && (name + descriptor).startsWith(point.method)
-          && (point.place != Place.VETO || descriptor.endsWith(")V"))) {
+          && (point.place != Place.VETO || descriptor.matches(".*\\)[VZ]"))) {
         here.add(point);
       }
     }
     missing.removeAll(here);
-    return here.isEmpty() ? next : new Method(next, here);
+    return here.isEmpty() ? next : new Method(next, here, descriptor);
   }
 
   private static final class Method extends MethodVisitor {
     private final List<Point> points;
+    private final Type type;
 
-    Method(MethodVisitor next, List<Point> points) {
+    Method(MethodVisitor next, List<Point> points, String descriptor) {
       super(Opcodes.ASM9, next);
       this.points = points;
+      this.type = Type.getMethodType(descriptor);
     }
 
     @Override
@@ -70,7 +75,10 @@ final class Injector extends ClassVisitor {
           Label allowed = new Label();
           call(point, "Z");
           super.visitJumpInsn(Opcodes.IFEQ, allowed);
-          super.visitInsn(Opcodes.RETURN);
+          if (type.getReturnType().getSort() == Type.BOOLEAN) {
+            super.visitInsn(Opcodes.ICONST_1);
+          }
+          super.visitInsn(type.getReturnType().getOpcode(Opcodes.IRETURN));
           super.visitLabel(allowed);
           super.visitFrame(Opcodes.F_SAME, 0, null, 0, null);
           super.visitInsn(Opcodes.NOP); // The method may begin with a frame of its own.
@@ -81,8 +89,11 @@ final class Injector extends ClassVisitor {
     @Override
     public void visitInsn(int opcode) {
       for (Point point : points) {
-        if (opcode == Opcodes.RETURN && point.place == Place.RETURN) {
+        if (point.place == Place.RETURN && opcode >= Opcodes.IRETURN && opcode <= Opcodes.RETURN) {
           call(point, "V");
+        } else if (point.place == Place.RESULT && opcode == Opcodes.ARETURN) {
+          call(point, OBJECT);
+          super.visitTypeInsn(Opcodes.CHECKCAST, type.getReturnType().getInternalName());
         }
       }
       super.visitInsn(opcode);
@@ -94,10 +105,15 @@ final class Injector extends ClassVisitor {
     }
 
     private void call(Point point, String result) {
-      StringBuilder descriptor = new StringBuilder("(");
+      StringBuilder descriptor =
+          new StringBuilder(point.place == Place.RESULT ? "(" + OBJECT : "(");
       for (int local : point.locals) {
-        super.visitVarInsn(Opcodes.ALOAD, local);
-        descriptor.append("Ljava/lang/Object;");
+        if (local > type.getArgumentCount()) {
+          super.visitInsn(Opcodes.ACONST_NULL);
+        } else {
+          super.visitVarInsn(Opcodes.ALOAD, local);
+        }
+        descriptor.append(OBJECT);
       }
       descriptor.append(')').append(result);
       super.visitMethodInsn(

@@ -9,7 +9,51 @@ final class Readiness {
 
   private static final String PACKAGE = "org.springframework.boot.availability.";
 
+  /** The seconds for which a registry that is down may keep a warm app unready. */
+  private static final int REGISTRY_PATIENCE = 30;
+
+  private static volatile boolean hasWaited = Settings.WARM_UP_BOUND == 0;
+
   private Readiness() {}
+
+  /**
+   * The state as Actuator is to see it. It is worked out at each reading, since the kubelet asks
+   * the moment that the warm-up ends. The app's own state stays, so "on" has nothing to restore.
+   */
+  static Object shown(Object state) throws Exception {
+    boolean refuses =
+        state instanceof Enum
+            && "ACCEPTING_TRAFFIC".equals(((Enum<?>) state).name())
+            && (Exposure.isOrderedOut() || waitsForRegistry() && !isAskedForRegistry());
+    return refuses ? Reflect.call(state.getClass(), "valueOf", "REFUSING_TRAFFIC") : state;
+  }
+
+  /** Not before the warm-up has ended: it begins with the Pod's own probe, which may ask this. */
+  private static boolean waitsForRegistry() {
+    if (hasWaited || !Start.isWarmed()) {
+      return false;
+    }
+    boolean awaited = Registrations.areAwaited();
+    if (Start.isWarming() || awaited && Start.secondsSinceWarming() < REGISTRY_PATIENCE) {
+      return awaited;
+    }
+    hasWaited = true;
+    if (awaited) {
+      Log.once("no registry has confirmed within " + REGISTRY_PATIENCE + " s, so readiness passes");
+    }
+    return false;
+  }
+
+  /** These clients send the app's health as it registers, and would list it as failing. */
+  private static boolean isAskedForRegistry() {
+    for (StackTraceElement frame : new Throwable().getStackTrace()) {
+      String caller = frame.getClassName();
+      if (caller.startsWith("com.netflix.discovery.") || caller.endsWith("$ConsulHeartbeatTask")) {
+        return true;
+      }
+    }
+    return false;
+  }
 
   /** Goes on until the JVM ends: an app that is still starting will declare itself ready. */
   static void refuse() throws InterruptedException {

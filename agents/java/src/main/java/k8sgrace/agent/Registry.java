@@ -13,11 +13,11 @@ enum Registry {
           registration, "getEurekaClient", "getEurekaClientConfig", "shouldRegisterWithEureka");
     }
 
-    /** Spring only marks the instance DOWN. The client may take 30 s to send that. */
+    /** Spring only sets the instance's status. The client may take 30 s to send that. */
     @Override
-    void confirm(Object registry, Object registration) throws Exception {
+    void confirm(Object registry, Object registration, String verb) throws Exception {
       if (!Reflect.is(registration, "getEurekaClient", "register")) {
-        throw new IOException("the server did not take the status DOWN");
+        throw new IOException("the server did not take the instance's status");
       }
     }
   },
@@ -25,13 +25,13 @@ enum Registry {
   NACOS("Nacos", 45) {
     /** Spring logs a failure and returns as if there were none. */
     @Override
-    void confirm(Object registry, Object registration) throws Exception {
+    void confirm(Object registry, Object registration, String verb) throws Exception {
       Object settings = Reflect.read(registry, "nacosDiscoveryProperties");
       Reflect.call(
           Reflect.has(registry, "namingService") // A field, up to Spring Cloud Alibaba 2.2.1.
               ? Reflect.get(registry, "namingService")
               : Reflect.read(registry, "namingService"),
-          "deregisterInstance",
+          verb + "Instance",
           Reflect.get(registration, "getServiceId"),
           Reflect.get(settings, "getGroup"),
           Reflect.call(registry, "getNacosInstanceFromRegistration", registration));
@@ -53,6 +53,33 @@ enum Registry {
   },
 
   CONSUL("Consul", 35) {
+    /** With fail-fast off, Spring logs a failure and returns as if there were none. */
+    @Override
+    void register(Object registry, Object registration) throws Exception {
+      Object settings = Reflect.read(registry, "properties");
+      synchronized (settings) {
+        boolean own = Reflect.is(settings, "isFailFast");
+        Reflect.call(settings, "setFailFast", true);
+        try {
+          super.register(registry, registration);
+        } finally {
+          Reflect.call(settings, "setFailFast", own);
+        }
+      }
+    }
+
+    /** A Consul that has restarted, or that never took the entry, answers with an error. */
+    @Override
+    void deregister(Object registry, Object registration) throws Exception {
+      try {
+        super.deregister(registry, registration);
+      } catch (Exception error) {
+        if (!String.valueOf(error).contains("Unknown service")) {
+          throw error;
+        }
+      }
+    }
+
     /** Pods that share a Consul agent may share one entry, which the next Pod still needs. */
     @Override
     boolean staysListed(Object registry) throws Exception {
@@ -97,8 +124,19 @@ enum Registry {
     // Most have nothing more to do.
   }
 
-  /** After Spring's deregister: returns once the server knows, or throws. */
-  void confirm(Object registry, Object registration) throws Exception {
-    // Consul's and ZooKeeper's deregister do so themselves.
+  /** Returns once the server knows, or throws. */
+  void register(Object registry, Object registration) throws Exception {
+    Reflect.call(registry, "register", registration);
+    confirm(registry, registration, "register");
+  }
+
+  void deregister(Object registry, Object registration) throws Exception {
+    Reflect.call(registry, "deregister", registration);
+    confirm(registry, registration, "deregister");
+  }
+
+  /** After Spring's method of that name. */
+  void confirm(Object registry, Object registration, String verb) throws Exception {
+    // Consul's and ZooKeeper's throw if they fail.
   }
 }

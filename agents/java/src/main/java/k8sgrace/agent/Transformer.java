@@ -1,11 +1,13 @@
 package k8sgrace.agent;
 
 import static k8sgrace.agent.Point.Place.ENTRY;
+import static k8sgrace.agent.Point.Place.RESULT;
 import static k8sgrace.agent.Point.Place.RETURN;
 import static k8sgrace.agent.Point.Place.VETO;
 
 import java.lang.instrument.ClassFileTransformer;
 import java.security.ProtectionDomain;
+import java.util.Arrays;
 import java.util.HashMap;
 import java.util.HashSet;
 import java.util.Map;
@@ -25,9 +27,42 @@ final class Transformer implements ClassFileTransformer {
     addReactor();
     addJetty();
     addRpc();
+    if (Settings.ROUTES) {
+      addRoutes();
+    }
     ofServers.addAll(points.keySet());
     addShared();
     addSpring();
+    if (Settings.ROUTES || Settings.WARM_UP_BOUND > 0) {
+      addStart();
+    }
+  }
+
+  private void addRoutes() {
+    add(
+        "org/apache/catalina/connector/CoyoteAdapter",
+        new Point(VETO, "service(Lorg/", "tomcatRoutes", 1, 2));
+    add(
+        "reactor/netty/http/server/HttpServer$HttpServerHandle",
+        new Point(VETO, "onStateChange(L", "reactorRoutes", 1, 2));
+    add("org/eclipse/jetty/server/Server", new Point(VETO, "handle(Lorg/", "jettyRoutes", 1, 2, 3));
+  }
+
+  private void addStart() {
+    add(
+        "org/springframework/boot/SpringApplication",
+        new Point(ENTRY, "run([Ljava/lang/String;)", "springRuns", 0),
+        new Point(RETURN, "run([Ljava/lang/String;)", "springRan", 0));
+    add(
+        "org/springframework/boot/availability/ApplicationAvailabilityBean",
+        new Point(RESULT, "getState(Ljava/lang/Class;)", "springsState"));
+    add("com/netflix/discovery/DiscoveryClient", new Point(VETO, "register()", "vetoEurekaEntry"));
+    String dubbo = "org/apache/dubbo/registry/integration/RegistryProtocol";
+    add(dubbo, new Point(RETURN, "export(L", "dubboRegistered"));
+    add(
+        dubbo + "$ExporterChangeableWrapper", // From Dubbo 3.2 it registers after the export.
+        new Point(VETO, "register()", "vetoDubboRegister", 0).optional(),
+        new Point(RETURN, "register()", "dubboRegistered").optional());
   }
 
   private void addTomcat() {
@@ -153,7 +188,7 @@ final class Transformer implements ClassFileTransformer {
         new Point(ENTRY, "finishRefresh()", "springRefreshed", 0));
 
     Point[] registry = {
-      new Point(VETO, "register(L", "vetoRegister"),
+      new Point(VETO, "register(L", "vetoRegister", 0, 1),
       new Point(RETURN, "register(L", "registered", 0, 1),
       new Point(VETO, "deregister(L", "vetoDeregister", 0, 1),
       new Point(RETURN, "deregister(L", "deregistered", 0, 1)
@@ -173,7 +208,10 @@ final class Transformer implements ClassFileTransformer {
   }
 
   private void add(String className, Point... inClass) {
-    points.put(className, inClass);
+    Point[] earlier = points.getOrDefault(className, new Point[0]);
+    Point[] all = Arrays.copyOf(earlier, earlier.length + inClass.length);
+    System.arraycopy(inClass, 0, all, earlier.length, inClass.length);
+    points.put(className, all);
   }
 
   boolean changes(Class<?> type) {

@@ -1,5 +1,9 @@
 package k8sgrace.agent;
 
+import java.util.ArrayList;
+import java.util.Arrays;
+import java.util.Collections;
+import java.util.List;
 import java.util.Map;
 import java.util.Set;
 import java.util.StringJoiner;
@@ -15,6 +19,9 @@ final class Watcher {
   static volatile boolean leaving;
   static volatile boolean draining;
 
+  /** Callers are asked to go, because the app is leaving or is "down". */
+  static volatile boolean retiring;
+
   /** Part of a server may be hidden from the agent, so what looks unused may be in use. */
   static volatile boolean impaired;
 
@@ -25,8 +32,10 @@ final class Watcher {
   private static final AtomicBoolean STARTED = new AtomicBoolean();
   private static final Set<Server> SERVERS = new CopyOnWriteArraySet<>();
 
-  private final Channel channel = new Channel(System.getenv(Agent.DIRECTORY_VARIABLE));
+  private final Channel channel =
+      Settings.DIRECTORY.isEmpty() ? null : new Channel(Settings.DIRECTORY);
   private final Drain drain = new Drain();
+  private Drain whileDown;
   private String lastState;
   private long nextLook = System.nanoTime();
 
@@ -42,6 +51,10 @@ final class Watcher {
     return SERVERS.contains(server) && !impaired;
   }
 
+  static boolean runsAnyOf(Server... servers) {
+    return !Collections.disjoint(SERVERS, Arrays.asList(servers));
+  }
+
   static void start() {
     if (STARTED.compareAndSet(false, true)) {
       try {
@@ -51,6 +64,10 @@ final class Watcher {
         turnOff(error);
       }
     }
+  }
+
+  static synchronized void retireIfDue() {
+    retiring = leaving || Exposure.down;
   }
 
   static void turnOff(Throwable cause) {
@@ -63,14 +80,38 @@ final class Watcher {
       Watcher watcher = new Watcher();
       while (true) {
         Thread.sleep(leaving ? 20 : 100);
-        Order order = watcher.channel.next();
+        Order order = watcher.channel == null ? null : watcher.channel.next();
         if (order != null) {
           watcher.follow(order);
+        } else if (!leaving) {
+          watcher.followOperator();
         }
       }
     } catch (Throwable error) {
       turnOff(error);
     }
+  }
+
+  /** HTTP/2 has no header that retires a connection, so "down" needs looks too. */
+  private void followOperator() {
+    long began = System.nanoTime();
+    if (!retiring) {
+      whileDown = null;
+    } else if (began - nextLook >= 0) {
+      if (whileDown == null) {
+        whileDown = new Drain();
+      }
+      List<Server> servers = new ArrayList<>(SERVERS);
+      servers.remove(Dubbo.SERVER); // Its word to a caller could not be taken back by "on".
+      whileDown.look(servers);
+      nextLook = afterAPause(began);
+    }
+  }
+
+  /** The app still serves, so looks take a twentieth of a core at most. */
+  private static long afterAPause(long began) {
+    long now = System.nanoTime();
+    return now + Math.min(20 * (now - began), LONGEST_PAUSE);
   }
 
   private void follow(Order order) {
@@ -87,11 +128,11 @@ final class Watcher {
     }
     if (!"stopped".equals(order.state) && (news || began - nextLook >= 0)) {
       drain.look(SERVERS);
-      long now = System.nanoTime();
-      if (isLeaving) { // The app still serves, so looks take a twentieth of a core at most.
-        nextLook = now + Math.min(20 * (now - began), LONGEST_PAUSE);
+      if (isLeaving) {
+        nextLook = afterAPause(began);
       } else { // With nothing busy, the hook is about to say its last word.
-        nextLook = now + (drain.busy == 0 ? TimeUnit.MILLISECONDS.toNanos(Drain.IDLE) : 0);
+        nextLook =
+            System.nanoTime() + (drain.busy == 0 ? TimeUnit.MILLISECONDS.toNanos(Drain.IDLE) : 0);
       }
     }
     answer(order);
@@ -99,6 +140,7 @@ final class Watcher {
 
   private void begin(Order order) {
     leaving = true;
+    retireIfDue();
     if ("leaving".equals(order.state)) {
       answer(order); // At once: on a starved JVM, the first look can outlast a short delay.
     }
