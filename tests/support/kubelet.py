@@ -86,11 +86,12 @@ class Pod:
         mounts=(),
         ready=True,
         flags=None,
+        port=None,
     ):
         _need_namespaces()
         self._scratch = tempfile.TemporaryDirectory(prefix="pod-")
         self._directory = Path(self._scratch.name)
-        self.port, self.home = free_port(), self._directory / "home"
+        self.port, self.home = port or free_port(), self._directory / "home"
         self.home.mkdir()
         for name, text in dict(files).items():
             (self.home / name).parent.mkdir(parents=True, exist_ok=True)
