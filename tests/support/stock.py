@@ -94,7 +94,8 @@ def go_app(cluster, shell=False):
 
     files = {"app": cached("go-server", ROOT / "examples/recipes/go", build)}
     files |= _shell() if shell else {}
-    image = _load(cluster, "go", files, ["/app/server"], ["K8S_GRACE_DELAY=1"])
+    quick = [] if shell else ["K8S_GRACE_DELAY=1"]  # behind a shell, it never sees SIGTERM
+    image = _load(cluster, "go", files, ["/app/server"], quick)
     return Stock(image, ["/app/server"], "/healthz/ready")
 
 
