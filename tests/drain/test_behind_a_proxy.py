@@ -29,7 +29,7 @@ def start_haproxy(run, one, two):
         config = config.replace(old, new)
     (directory / "haproxy.cfg").write_text(config)
     command = [need("haproxy"), "-db", "-n", "200", "-f", directory / "haproxy.cfg"]
-    return run(command, port, directory=directory).wait_status(200, "/work")
+    return run(command, port, directory=directory).wait_status(403)
 
 
 def start_tengine(nginx, program, one, two):

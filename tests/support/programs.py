@@ -18,6 +18,7 @@ FROM_CONDA_FORGE = {
     "helm": "kubernetes-helm",
     "helmfile": "helmfile",
     "kustomize": "kustomize",
+    "shellcheck": "shellcheck",
     "traefik": "traefik",
 }
 
