@@ -60,6 +60,8 @@ dist: $(READY)
 	for part in . lint drain; do $(BIN)/python -m build --wheel --outdir dist $$part || exit; done
 	helm package manifests/chart --destination dist
 	cp manifests/install.yaml dist
+	$(MAKE) --directory agents java
+	cp build/agents/java/agent.jar dist/k8s-grace-agent.jar
 
 e2e: $(READY)
 	$(BIN)/pytest --quiet -m cluster tests/e2e

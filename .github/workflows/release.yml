@@ -1,4 +1,4 @@
-# A tag vX.Y.Z publishes the wheels, both images and the chart. See docs/development.md.
+# A tag vX.Y.Z publishes the wheels, both images, the chart and the Java agent's jar. See docs/development.md.
 name: release
 on:
   push:
@@ -20,6 +20,10 @@ jobs:
       - uses: actions/setup-python@v6
         with:
           python-version: "3.11"
+      - uses: actions/setup-java@v5
+        with:
+          distribution: temurin
+          java-version: "17"
       - uses: azure/setup-helm@v4
       - run: make dist
       - name: The tag names this version, and the images have a place to go
