@@ -1,7 +1,9 @@
 """Dubbo with a real ZooKeeper and its own consumers, and Sentinel's gate on Dubbo and gRPC."""
 
+import json
 import socket
 from contextlib import suppress
+from http.client import HTTPConnection
 
 import pytest
 from kazoo.exceptions import NoNodeError
@@ -116,9 +118,42 @@ def test_a_dubbo_provider_gives_way(request, start, leave, volume, protocol):
     assert not [line for line in agent_lines(old) if line.startswith("cannot")]
 
 
-def test_sentinels_gate_closes_to_grpc_once_it_drains(start, leave, volume):
-    server = start(spring.app("GrpcServer", "grpc-shaded", "sentinel-rpc"), **volume.env)
+def test_triple_over_http1(request, run, start, leave, volume):
+    whole = spring.dubbo_provider()
+    sample = whole._replace(directory=run.new_directory())
+    for jar in whole.directory.iterdir():
+        if not jar.name.startswith("spring-"):
+            (sample.directory / jar.name).symlink_to(jar)
+    request.getfixturevalue("own_network")
+    provider = start(sample, PROTOCOL="tri", **volume.env)
+    provider.wait_log("providing")
+
+    def call(until=None):
+        connection = HTTPConnection("127.0.0.1", provider.port, timeout=60)
+        headers = {"Content-Type": "application/json"}
+        connection.request("POST", f"/{SERVICE}/work", json.dumps([until]), headers)
+        return connection
+
+    gate = provider.directory / "gate"
+    idle, held = call(), call(str(gate))
+    assert spring.answer(idle) == (200, False)
+    provider.wait_log("waiting for")
+    hook = leave(volume, delay=0, drain=600)
+    assert idle.sock.recv(1) == b""
+    wait_for(lambda: report(volume)["busy"] == "1", "the held call alone")
+    gate.touch()
+    assert (spring.answer(held), hook.wait()) == ((200, True), 0)
+    assert "k8s-grace: cannot" not in provider.log
+
+
+def test_grpc_with_a_port_for_health_and_sentinels_gate(start, leave, volume):
+    sample, health = (
+        spring.app("GrpcBesideTomcat", "grpc-shaded", "tomcat", "sentinel-rpc"),
+        free_port(),
+    )
+    server = start(sample, HEALTH_PORT=health, **volume.env)
     server.wait_log("serving")
+    wait_for(lambda: fetch(health, "/")[0], "the port for health")
 
     def status():
         connection = Connection(socket.create_connection(("127.0.0.1", server.port)))
@@ -128,5 +163,13 @@ def test_sentinels_gate_closes_to_grpc_once_it_drains(start, leave, volume):
     arrivals = spring.leave_without_a_hook(server, volume)
     assert status() == "0"
     wait_for(lambda: status() and " /sample.Sample/Work " in arrivals.read_text(), "an arrival")
-    assert leave(volume, delay=0).wait() == 0
+    sock = socket.create_connection(("127.0.0.1", server.port))
+    slow = Connection(sock)
+    in_flight = slow.call("/sample.Sample/Work", b"600000")
+    hook = leave(volume, delay=0.5, drain=600)
     wait_for(lambda: status() == UNAVAILABLE, "the gate")
+    assert slow.last_streams == [2**31 - 1] and not in_flight.done()
+    assert fetch(health, "/")[0] == 200 and hook.popen.poll() is None
+    assert set(report(volume)["ports"].split(",")) == {str(server.port), str(health)}
+    sock.shutdown(socket.SHUT_RDWR)
+    assert hook.wait() == 0

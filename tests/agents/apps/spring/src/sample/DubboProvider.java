@@ -13,7 +13,7 @@ import org.apache.dubbo.config.bootstrap.DubboBootstrap;
  */
 public class DubboProvider {
   /** The service. */
-  @FunctionalInterface
+  @SuppressWarnings("PMD.ImplicitFunctionalInterface") // Triple finds no routes in a lambda.
   public interface Work {
     /** Takes 20 ms, or until the file exists if one is named. Answers with the provider's port. */
     String work(String until);
@@ -22,7 +22,7 @@ public class DubboProvider {
   public static void main(String[] arguments) {
     ServiceConfig<Work> service = new ServiceConfig<>();
     service.setInterface(Work.class);
-    service.setRef(DubboProvider::work);
+    service.setRef(new Worker());
     String protocol = System.getenv().getOrDefault("PROTOCOL", "dubbo");
     bootstrap("provider")
         .protocol(new ProtocolConfig(protocol, Integer.parseInt(System.getenv("PORT"))))
@@ -33,8 +33,9 @@ public class DubboProvider {
   }
 
   static DubboBootstrap bootstrap(String name) {
-    // Triple's REST would need the whole of Spring.
-    System.setProperty("dubbo.protocol.triple.rest.enabled", "false");
+    // With a part of Spring on the class path, Triple's REST would need the whole of it.
+    boolean rest = ClassLoader.getSystemResource("org/springframework/web") == null;
+    System.setProperty("dubbo.protocol.triple.rest.enabled", String.valueOf(rest));
     ApplicationConfig application = new ApplicationConfig(name);
     application.setQosEnable(false);
     application.setEnableFileCache(false);
@@ -44,13 +45,17 @@ public class DubboProvider {
     return DubboBootstrap.getInstance().application(application).registry(registry);
   }
 
-  private static String work(String until) {
-    if (until != null) {
-      System.out.println("waiting for " + until);
+  /** Its one implementation. */
+  public static class Worker implements Work {
+    @Override
+    public String work(String until) {
+      if (until != null) {
+        System.out.println("waiting for " + until);
+      }
+      do {
+        Marks.pause("20");
+      } while (until != null && !new File(until).exists());
+      return System.getenv("PORT");
     }
-    do {
-      Marks.pause("20");
-    } while (until != null && !new File(until).exists());
-    return System.getenv("PORT");
   }
 }

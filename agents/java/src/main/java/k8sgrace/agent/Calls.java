@@ -186,6 +186,20 @@ public final class Calls {
     Dubbo.SERVER.disconnected(channel);
   }
 
+  public static void tripleReads(Object context, Object message) {
+    essential(COUNT_DUBBO, () -> TripleHttp1.reads(context, message));
+  }
+
+  public static void tripleResponds(Object context) {
+    if (Watcher.leaving) {
+      retire(Dubbo.SERVER, () -> TripleHttp1.retire(context));
+    }
+  }
+
+  public static void tripleWrites(Object context, Object message) {
+    essential(COUNT_DUBBO, () -> TripleHttp1.writes(context, message));
+  }
+
   /** A Spring app that serves nothing gets no thread. */
   public static void springRefreshed(Object context) {
     Readiness.CONTEXTS.add(context);

@@ -112,6 +112,7 @@ final class Dubbo implements Server {
     // Until the drain, the registry sends consumers away. One that was given a Service's address
     // knows no other provider, and would fail every call from the notice on.
     List<Connection> connections = Netty.http2(triplePorts, Notice.AT_DRAINING);
+    connections.addAll(TripleHttp1.connections());
     for (Map.Entry<Object, Count> entry : counts.entrySet()) {
       Object channel = entry.getKey();
       Object socket = Reflect.read(channel, "channel");

@@ -18,7 +18,7 @@ final class Reactor implements Server {
   final Noted listeners = new Noted();
 
   /** The contexts of HttpTrafficHandler, which serves one HTTP/1 connection. */
-  final Noted contexts = new Noted();
+  final Opened contexts = new Opened();
 
   /** Reactor also serves plain TCP, whose work cannot be counted. */
   void bound(Object binding, Object listener) throws Exception {
@@ -146,10 +146,15 @@ final class Reactor implements Server {
 
   private static boolean inFlight(Object context) throws Exception {
     Object handler = Reflect.get(context, "handler");
-    if ((Integer) Reflect.read(handler, "pendingResponses") > 0
+    return (Integer) Reflect.read(handler, "pendingResponses") > 0
         // The count drops to 0 at the head of a last response. The close marks its end.
         || !(Boolean) Reflect.read(handler, "persistentConnection")
-        || Connection.shakesHands(Reflect.get(handler(context, "SslHandler"), "engine"))
+        || midExchange(context);
+  }
+
+  /** Whether bytes are under way that the server's own handler, behind the codec, does not see. */
+  static boolean midExchange(Object context) throws Exception {
+    if (Connection.shakesHands(Reflect.get(handler(context, "SslHandler"), "engine"))
         || Netty.hasUnsent(Reflect.get(context, "channel"))) {
       return true;
     }

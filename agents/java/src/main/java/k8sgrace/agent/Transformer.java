@@ -134,6 +134,11 @@ final class Transformer implements ClassFileTransformer {
     for (String netty : new String[] {"io/grpc/netty/", "io/grpc/netty/shaded/io/grpc/netty/"}) {
       add(netty + "NettyServer", new Point(RETURN, "start(L", "grpcStarted", 0));
     }
+    add(
+        "org/apache/dubbo/remoting/http12/netty4/h1/NettyHttp1Codec",
+        new Point(ENTRY, "channelRead(" + CONTEXT + "L", "tripleReads", 1, 2),
+        new Point(ENTRY, "doWriteHeader(" + CONTEXT, "tripleResponds", 1),
+        new Point(ENTRY, "doWriteMessage(" + CONTEXT + "L", "tripleWrites", 1, 2));
   }
 
   /** Classes that clients load too. */
