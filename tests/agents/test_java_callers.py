@@ -26,7 +26,7 @@ def volume(tmp_path):
 
 @pytest.fixture
 def start(run, volume):
-    def start(server, **env):
+    def start(server, boot=3, **env):
         home = run.new_directory()
         env |= volume.env | {"HOME": home}
         if server == "servlet":
@@ -34,9 +34,11 @@ def start(run, volume):
             command = [*spring.app("Plain", "tomcat").command(), port]
             app = run(command, port, directory=home, env=env, cwd=home)
         else:
-            app = spring.launch(run, spring.reactive(server), spring.REACTIVE, env)
+            app = spring.launch(
+                run, spring.reactive(server, boot), spring.REACTIVE, env, java=spring.java_for(boot)
+            )
         app.home = home
-        return app.wait_status(200, "/work")
+        return spring.ready(app, "/work")
 
     return start
 
@@ -45,9 +47,9 @@ def http2(app):
     return Connection(socket.create_connection(("127.0.0.1", app.port)))
 
 
-def events(app, path="/events"):
+def events(app, path="/events", method="GET"):
     connection = HTTPConnection("127.0.0.1", app.port, timeout=60)
-    connection.request("GET", path)
+    connection.request(method, path)
     return connection.getresponse()
 
 
@@ -65,21 +67,29 @@ def until_closed(peer):
         return messages, closed.rcvd and closed.rcvd.code, time.monotonic()
 
 
-@pytest.mark.parametrize(
-    "server", cases({"servlet": "servlet"}, {"netty": "netty", "jetty": "jetty"})
+# The suite against_a_sleep has Spring Boot 3's servers.
+RELEASES = cases(
+    {"servlet": ("servlet", 3)},
+    {f"{name}-{boot}": (name, boot) for name in ("tomcat", "netty", "jetty") for boot in (2, 4)},
 )
-def test_arrivals_and_the_end_of_streams(start, leave, volume, server):
-    app = start(server, K8S_GRACE_WEBSOCKET_NOTICE="go")
+
+
+@pytest.mark.parametrize("release", RELEASES)
+def test_arrivals_and_the_end_of_each_kind_of_connection(start, leave, volume, release):
+    server, boot = release
+    app = start(server, boot, K8S_GRACE_WEBSOCKET_NOTICE="go")
+    sends_fragments = server in ("servlet", "netty")
     with ExitStack() as stack:
-        old = post(app)
-        answer(old)
-        over_http2 = http2(app).get("/events?mark=gone")
+        old, idle, idle_http2 = post(app), post(app), http2(app)
+        assert answer(old) == answer(idle) == (200, False)
+        idle_http2.get("/work").result(60)
+        over_http1, over_http2 = events(app), http2(app).get("/events?mark=gone")
         peers = [stack.enter_context(websocket(app)) for _ in range(12)]
         halved = stack.enter_context(websocket(app))
 
         arrivals = spring.leave_without_a_hook(app, volume)
         wait_for(lambda: app.status("/probe") and arrivals.read_text(), "a first arrival")
-        answer(post(app, "/old", old))
+        assert answer(post(app, "/own", old)) == (200, True)
         fetch(app.port, "/new?secret=1", headers={"User-Agent": "a\tbrowser " + "x" * 300})
         twice = http2(app)
         for path in "/first", "/second":
@@ -89,7 +99,10 @@ def test_arrivals_and_the_end_of_streams(start, leave, volume, server):
         assert noted == ["/new abrowser " + "x" * 190, "/first "]
         assert abs(float(lines[0].split()[0]) - time.time()) < 60
 
-        if server != "jetty":  # WebFlux sends fragments only on Netty.
+        last = events(app, "/stream?ms=100", "POST")
+        assert (last.will_close, last.chunked, last.read()) == (True, True, b"done")
+
+        if sends_fragments:
             halved.send("halves")
             wait_for((app.home / "half").exists, "the first fragment")
         hook = leave(volume, delay=0, drain=600)
@@ -97,8 +110,10 @@ def test_arrivals_and_the_end_of_streams(start, leave, volume, server):
         assert {(*messages, code) for messages, code, _ in ends} == {("go", 1012)}
         assert max(end[2] for end in ends) - min(end[2] for end in ends) > 0.5
         assert over_http2.result(60)[1].startswith(b"data: tick")
+        assert over_http1.read().startswith(b"data: tick")
+        assert idle_http2.told_to_go.wait(60) and idle.sock.recv(1) == b""
         wait_for((app.home / "gone").exists, "the handler's end")
-        if server != "jetty":
+        if sends_fragments:
             time.sleep(0.5)  # Its own moment may have been the last.
             assert hook.popen.poll() is None
             (app.home / "rest").touch()
@@ -127,3 +142,14 @@ def test_kept_streams_and_a_client_that_a_goaway_would_fail(start, leave, volume
         peer.send("still here")
         assert peer.recv(60) == "still here"
         assert stream.read(12 * 60) == b"data: tick\n\n" * 60
+
+
+@pytest.mark.matrix
+def test_a_silent_sse_emitter_ends_as_if_its_client_had_gone(run, leave, volume):
+    app = spring.launch(run, spring.app("Emitter", "tomcat"), env=volume.env)
+    wait_for(lambda: app.status("/"), "the start", 240)
+    stream = events(app)
+    assert leave(volume, delay=0.5, drain=600).wait() == 0
+    assert stream.read() == b"data:tick\n\n"
+    app.wait_log("unsubscribed")
+    assert "Exception" not in app.log

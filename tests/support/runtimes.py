@@ -60,9 +60,9 @@ def node_routes(kind, version=None):
 
 @functools.cache
 def certificate():
-    """A key and its certificate for localhost, as one PEM text."""
+    """A key and its certificate for localhost and web, as one PEM text."""
     request = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:prime256v1 -nodes -days 1"
-    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost -keyout - -out -"
+    names = "-subj /CN=localhost -addext subjectAltName=DNS:localhost,DNS:web -keyout - -out -"
     command = [need("openssl"), *request.split(), *names.split()]
     return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 

@@ -7,7 +7,7 @@ from agents.samples import cases
 from support import spring
 
 EVERYTHING = ("http", "events", "websocket", "http2")
-JAVA = {2: 8, 4: 25}  # Boot 3 runs on the machine's own.
+EARLY_ANSWERS = ("early_answer_to_a_small_upload", "early_answer_to_a_large_upload")
 OPTIONS = ("-Duser.home=@HOME", "-Djava.io.tmpdir=@HOME", "-XX:-UsePerfData")
 
 
@@ -32,24 +32,20 @@ def traced(first):
     return java(pod)
 
 
-def webflux(server, boot=3, tls=False):
+def webflux(server, **traits):
     def pod():
-        sample = spring.reactive(server, boot)
         settings = spring.REACTIVE | {
             "server.address": "127.0.0.1",
             "server.port": "@PORT",
+            "server.ssl.certificate": "@HOME/tls.pem",
+            "server.ssl.certificate-private-key": "@HOME/tls.pem",
             "spring.main.banner-mode": "off",
-            "server.shutdown": "graceful",
             "spring.lifecycle.timeout-per-shutdown-phase": "2s",
         }
-        if tls:
-            pem = "@HOME/tls.pem"
-            settings |= {"server.ssl.certificate": pem, "server.ssl.certificate-private-key": pem}
-        release = spring.java_of(JAVA[boot]) if boot in JAVA else None
         properties = [f"--{name}={value}" for name, value in settings.items()]
-        return {"command": [*sample.command(*OPTIONS, java=release), *properties]}
+        return {"command": [*spring.reactive(server).command(*OPTIONS), *properties]}
 
-    return java(pod, tls=tls, message_size=8000)
+    return java(pod, tls=True, message_size=8000, **traits)
 
 
 def grpc(shaded, tls=False):
@@ -62,15 +58,10 @@ def grpc(shaded, tls=False):
 KNOWN = cases(
     {"servlet": servlet()},
     {
-        "netty": webflux("netty"),
-        "jetty": webflux("jetty"),
-        "tomcat-tls": webflux("tomcat", tls=True),
-        "netty-2": webflux("netty", 2),
-        "jetty-2": webflux("jetty", 2),
-        "tomcat-2": webflux("tomcat", 2),
-        "netty-4-tls": webflux("netty", 4, tls=True),
-        "jetty-4-tls": webflux("jetty", 4, tls=True),
-        "tomcat-4": webflux("tomcat", 4),
+        "tomcat-tls": webflux("tomcat"),
+        "netty-tls": webflux("netty"),
+        # Jetty cuts an upload that the app has not read, in a rollout or not.
+        "jetty-tls": webflux("jetty", without=EARLY_ANSWERS),
         "grpc-shaded": grpc(shaded=True),
         "grpc-tls": grpc(shaded=False, tls=True),
         "opentelemetry-first": traced(first=True),

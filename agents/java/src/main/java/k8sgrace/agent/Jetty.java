@@ -11,10 +11,10 @@ final class Jetty implements Server {
   final Noted connectors = new Noted();
 
   /** Each HttpConnection. */
-  final Noted http1 = new Noted();
+  final Opened http1 = new Opened();
 
   /** Each HTTP2ServerConnection. */
-  final Noted http2 = new Noted();
+  final Opened http2 = new Opened();
 
   /** It is given a Request from Jetty 12 on, and before that an HttpChannel. */
   static void arrived(Object given) throws Exception {
@@ -39,7 +39,40 @@ final class Jetty implements Server {
     if (Reflect.is(generator, "isIdle")
         && Reflect.number(Reflect.read(sender, "_info"), "getStatus") >= 200
         && !pipelined(connection)) {
+      boolean wasPersistent = !Boolean.FALSE.equals(Reflect.read(generator, "_persistent"));
+      sayClose(sender, wasPersistent);
       Reflect.call(generator, "setPersistent", false);
+    }
+  }
+
+  private static void sayClose(Object sender, boolean wasPersistent) throws Exception {
+    Object head = Reflect.read(sender, "_info");
+    boolean since12 = Reflect.has(head, "getTrailersSupplier");
+    Class<?> type = Reflect.beside(head, "org.eclipse.jetty.http.HttpFields");
+    Object fields = Reflect.get(head, since12 ? "getHttpFields" : "getFields");
+    if (type.isInterface()) { // From Jetty 10 on, a head cannot be changed.
+      fields = Reflect.call(type, "build", fields);
+    }
+    Reflect.call(fields, "put", "Connection", "close");
+    long length = Reflect.number(head, "getContentLength");
+    if (wasPersistent
+        && length < 0
+        && !(Boolean) Reflect.read(sender, "_lastContent")
+        && Reflect.call(fields, "get", "content-length") == null
+        && Reflect.call(fields, "get", "transfer-encoding") == null) {
+      // Jetty would mark the body's end by closing, and a caller could not tell if it were cut.
+      Reflect.call(fields, "put", "Transfer-Encoding", "chunked");
+    }
+    if (type.isInterface()) {
+      Object status = Reflect.get(head, "getStatus");
+      Object reason = Reflect.get(head, "getReason");
+      Object version = Reflect.get(head, "getHttpVersion");
+      Object trailers = Reflect.get(head, since12 ? "getTrailersSupplier" : "getTrailerSupplier");
+      Object changed =
+          since12
+              ? Reflect.create(head.getClass(), status, reason, version, fields, length, trailers)
+              : Reflect.create(head.getClass(), version, status, reason, fields, length, trailers);
+      Reflect.field(sender, "_info").set(sender, changed);
     }
   }
 
@@ -127,9 +160,9 @@ final class Jetty implements Server {
   }
 
   // An upgrade gives the end point another connection.
-  private static List<Object> inUse(Noted noted) throws Exception {
+  private static List<Object> inUse(Opened opened) throws Exception {
     List<Object> found = new ArrayList<>();
-    for (Object own : noted.all()) {
+    for (Object own : opened.all()) {
       Object endPoint = Reflect.get(own, "getEndPoint");
       if (Reflect.is(endPoint, "isOpen") && own.equals(Reflect.get(endPoint, "getConnection"))) {
         found.add(own);

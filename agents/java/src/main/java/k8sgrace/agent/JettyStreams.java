@@ -88,6 +88,10 @@ final class JettyStreams {
         (Future<?>)
             Reflect.create(Reflect.beside(channel, "org.eclipse.jetty.util.FutureCallback"));
     if (servlet) {
+      Object connection = Reflect.get(channel, "getConnection");
+      if (Reflect.has(connection, "getGenerator")) { // A late write must meet no later request.
+        Reflect.call(Reflect.get(connection, "getGenerator"), "setPersistent", false);
+      }
       Reflect.call(Reflect.get(response, "getHttpOutput"), "complete", sent);
     } else {
       Reflect.call(response, "write", true, ByteBuffer.allocate(0), sent);
@@ -97,10 +101,13 @@ final class JettyStreams {
     } catch (ExecutionException failed) {
       return !(failed.getCause() instanceof WritePendingException);
     }
-    Object gone = Reflect.create(Reflect.beside(channel, "org.eclipse.jetty.io.EofException"));
-    if (servlet) {
-      Reflect.call(Reflect.get(channel, "getState"), "asyncError", gone);
+    if (servlet) { // These versions pass on no error once a response is complete.
+      Object state = Reflect.get(channel, "getState");
+      if (Reflect.is(state, "isAsyncStarted")) {
+        Reflect.call(state, "complete");
+      }
     } else if (response.equals(Reflect.read(channel, "_response"))) {
+      Object gone = Reflect.create(Reflect.beside(channel, "org.eclipse.jetty.io.EofException"));
       Runnable tellApp = (Runnable) Reflect.call(channel, "onFailure", gone);
       if (tellApp != null) {
         tellApp.run();

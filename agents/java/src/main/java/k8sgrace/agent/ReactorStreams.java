@@ -11,7 +11,7 @@ final class ReactorStreams {
   static final Noted WEB_SOCKETS = new Noted();
 
   /** The contexts of Http2StreamBridgeServerHandler, which serves one stream. */
-  static final Noted HTTP2_STREAMS = new Noted();
+  static final Opened HTTP2_STREAMS = new Opened();
 
   private static final String HTTP = "io.netty.handler.codec.http.";
 
