@@ -1,7 +1,9 @@
 """What the Java agent costs an app that is serving, measured with and without it in one run."""
 
+import os
 import re
 import signal
+import socket
 import subprocess
 import sys
 import time
@@ -14,6 +16,7 @@ from tempfile import TemporaryDirectory
 
 sys.path.append(str(Path(__file__).resolve().parents[2] / "tests"))
 
+from agents.against_a_sleep.http2 import Connection
 from drain.processes import Process, environment
 from support import spring
 from support.agents import Volume
@@ -22,17 +25,20 @@ from support.programs import free_port, need
 STARTS = 51  # One differs from the next by several times the limit.
 SIZES = 5
 REQUESTS = 500
+BURSTS = 400
+CALLS_AT_ONCE = 50
 Variables = dict[str, str]
 
 
 @contextmanager
-def serving(app: spring.App, argument: str, env: Variables) -> Iterator[Process]:
+def serving(app: spring.App, argument: str | None, env: Variables) -> Iterator[Process]:
     """The app on a JVM with its default compilers, and a fixed heap so that sizes compare."""
     port = free_port()
     java = [spring.jdk("java"), "-XX:+UseSerialGC", "-Xms128m", "-Xmx128m", "-XX:+AlwaysPreTouch"]
     command = [*java, "-Dserver.address=127.0.0.1", "-cp", f"{app.directory}/*", app.main]
     with TemporaryDirectory() as home:
-        process = Process([*command, argument.format(port)], Path(home), port, env, cwd=home)
+        command += [argument.format(port)] if argument else []
+        process = Process(command, Path(home), port, env | {"PORT": str(port)}, cwd=home)
         try:
             yield process
         finally:
@@ -81,18 +87,43 @@ def system_calls(env: Variables) -> float:
     return calls / REQUESTS
 
 
-def request_microseconds(env: Variables, jar: Path) -> float:
-    command = [spring.jdk("java"), "-cp", jar, Path(__file__).with_name("RequestCost.java")]
+def added_microseconds(env: Variables, jar: Path) -> list[float]:
+    """For a request to the dearest server, and for a gRPC call."""
+    path = f"{jar}:{spring.libraries(3, 'dubbo')}/*"
+    command = [spring.jdk("java"), "-cp", path, Path(__file__).with_name("RequestCost.java")]
     ran = subprocess.run(command, env=environment(**env), capture_output=True, check=True)
-    return float(ran.stdout)
+    return [float(line) for line in ran.stdout.split()]
+
+
+def grpc_call_microseconds() -> float:
+    """The CPU time that grpc-java itself needs for a call, at its cheapest: warm, and in bursts."""
+
+    def cpu() -> float:
+        fields = Path(f"/proc/{process.pid}/stat").read_text().rpartition(")")[2].split()
+        return (int(fields[11]) + int(fields[12])) * 1e6 / os.sysconf("SC_CLK_TCK")
+
+    def one_round() -> float:
+        before = cpu()
+        for _ in range(BURSTS):
+            calls = [connection.call("/sample.Sample/Work", b"") for _ in range(CALLS_AT_ONCE)]
+            assert all(call.result(60)[0]["grpc-status"] == "0" for call in calls)
+        return (cpu() - before) / (BURSTS * CALLS_AT_ONCE)
+
+    with serving(spring.grpc_server(), None, {}) as process:
+        process.wait_log("serving")
+        with socket.create_connection(("127.0.0.1", process.port)) as sock:
+            connection = Connection(sock)
+            return min(one_round() for _ in range(SIZES))
 
 
 def measure() -> dict[str, float]:
     with TemporaryDirectory() as directory:
         volume = Volume(Path(directory), "java")
         starts = [(start_ms({}), start_ms(volume.env)) for _ in range(STARTS)]
+        request_us, grpc_us = added_microseconds(volume.env, volume.path / "java/agent.jar")
         return {
-            "request_us": request_microseconds(volume.env, volume.path / "java/agent.jar"),
+            "request_us": request_us,
+            "grpc_percent": 100 * grpc_us / grpc_call_microseconds(),
             "syscalls_per_request": round(system_calls(volume.env) - system_calls({})),
             "start_ms": median(agent - base for base, agent in starts),
             "start_base_ms": median(base for base, _ in starts),

@@ -29,6 +29,8 @@ def cost_rows(runtime: str, costs: Costs) -> list[Row]:
         (f"Added ms to a start of {base_ms:,.0f}", costs["start_ms"], start_limit),
         ("Added MB of memory", costs["memory_mb"], 10),
     ]
+    if "grpc_percent" in costs:
+        limited.append(("Added % of a gRPC call's CPU time", costs["grpc_percent"], 1))
     return [Row(runtime, name, value, limit, value <= limit) for name, value, limit in limited]
 
 
