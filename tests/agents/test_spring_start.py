@@ -137,14 +137,14 @@ def test_consul_lists_it_after_its_warm_up_and_readiness_waits_for_that(start_co
 
 
 @pytest.mark.matrix
-def test_a_registry_that_stays_down_holds_readiness_for_30_s_only(run, volume, start_consul):  # noqa: F811
+def test_a_registry_that_stays_down_holds_readiness_only_so_long(run, volume, start_consul):  # noqa: F811
     consul = start_consul()
     consul.kill()
-    env = volume.env | {"K8S_GRACE_WARM_UP_BOUND": 600}
+    env = volume.env | {"K8S_GRACE_WARM_UP_BOUND": 600, "K8S_GRACE_REGISTRY_BOUND": 5}
     app = ready(launch(run, spring.service("consul"), consul_client(consul), env))
     (volume.state / "warmed").touch()
     assert app.status(READINESS) == 503
-    assert "no registry has confirmed within 30 s" in ready(app).log
+    assert "no registry has confirmed within 5 s" in ready(app).log
     consul = start_consul()
     wait_for(lambda: str(app.port) in fetch(consul.port, "/v1/agent/services")[1], "the entry")
 

@@ -125,3 +125,20 @@ def test_any_text_gives_a_patch_that_a_second_pass_leaves(text):
     assert admit(first.pod).patch == []
     if probe(first):
         assert all(x["path"].isascii() and x["path"].isprintable() for x in plan(first)["requests"])
+
+
+@pytest.mark.parametrize(
+    ("liveness", "seconds"),
+    [
+        (None, "30"),
+        ({"tcpSocket": {"port": 8080}}, "30"),
+        ({"httpGet": {"port": 8080, "path": "/actuator/health/liveness"}}, "30"),
+        ({"httpGet": {"port": 8080, "path": "/actuator/health"}}, "18"),
+        ({"exec": {"command": ["check"]}, "periodSeconds": 5, "failureThreshold": 2}, "3"),
+        ({"httpGet": {"port": 8080, "path": "/health"}, "failureThreshold": 1}, "0"),
+    ],
+)
+def test_the_agent_is_told_its_bounds_and_no_liveness_probe_runs_out_meanwhile(liveness, seconds):
+    (app,) = admit(warming("/", container(livenessProbe=liveness))).pod["spec"]["containers"]
+    env = {entry["name"]: entry.get("value") for entry in app["env"]}
+    assert (env["K8S_GRACE_WARM_UP_BOUND"], env["K8S_GRACE_REGISTRY_BOUND"]) == ("160", seconds)

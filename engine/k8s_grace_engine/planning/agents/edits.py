@@ -15,7 +15,7 @@ from ..edits import Edit, appending, setting_variables
 from ..warm_up import WarmUp
 from .checks import check_paths, liveness_check
 from .init_steps import DIRECTORY, VOLUME_MOUNT, inspector, installer, state_directory
-from .startup_probe import bound, startup_probe
+from .startup_probe import bound, registry_bound, startup_probe
 
 LOADER = f"{MOUNT}/loader.so"
 # In memory, because the cluster autoscaler does not evict a Pod with an emptyDir on disk.
@@ -55,6 +55,7 @@ def agent_edits(
         ):
             yield Edit((*path, "startupProbe"), probe)
             variables["K8S_GRACE_WARM_UP_BOUND"] = str(bound(warm_up))
+            variables["K8S_GRACE_REGISTRY_BOUND"] = str(registry_bound(app))
             entries = [*entries, _POD_IP]
         yield from setting_variables(document, path, variables, entries)
         yield from _adding(document, (*path, "volumeMounts"), [VOLUME_MOUNT], "mountPath")

@@ -9,11 +9,26 @@ from .checks import port_number
 
 PROGRAM = f"{MOUNT}/warm-up"
 _SLACK = 10
+_REGISTRY_BOUND = 30
 
 
 def bound(warm_up: WarmUp) -> int:
     """The seconds by which it has certainly ended."""
     return PATIENCE + warm_up.limit + _SLACK
+
+
+def registry_bound(app: Object) -> int:
+    """The seconds for which the Java agent may fail readiness while a registry is down.
+
+    Actuator's overall health fails with it, and a liveness probe of that must not restart the app.
+    """
+    probe = app.get("livenessProbe") or {}
+    asked = [dig_text(probe, "httpGet", "path"), *map(str, dig_list(probe, "exec", "command"))]
+    if not probe or "tcpSocket" in probe or any("/live" in word for word in asked):
+        return _REGISTRY_BOUND
+    failures = whole(probe.get("failureThreshold")) or 3
+    period = whole(probe.get("periodSeconds")) or 10
+    return max(0, min(_REGISTRY_BOUND, (failures - 1) * period - 2))
 
 
 def startup_probe(app: Object, warm_up: WarmUp, usual_grace: int) -> Object | None:

@@ -9,10 +9,7 @@ final class Readiness {
 
   private static final String PACKAGE = "org.springframework.boot.availability.";
 
-  /** The seconds for which a registry that is down may keep a warm app unready. */
-  private static final int REGISTRY_PATIENCE = 30;
-
-  private static volatile boolean hasWaited = Settings.WARM_UP_BOUND == 0;
+  private static volatile boolean hasWaited = Settings.REGISTRY_BOUND == 0;
 
   private Readiness() {}
 
@@ -34,12 +31,15 @@ final class Readiness {
       return false;
     }
     boolean awaited = Registrations.areAwaited();
-    if (Start.isWarming() || awaited && Start.secondsSinceWarming() < REGISTRY_PATIENCE) {
+    if (Start.isWarming() || awaited && Start.secondsSinceWarming() < Settings.REGISTRY_BOUND) {
       return awaited;
     }
     hasWaited = true;
     if (awaited) {
-      Log.once("no registry has confirmed within " + REGISTRY_PATIENCE + " s, so readiness passes");
+      Log.once(
+          "no registry has confirmed within "
+              + Settings.REGISTRY_BOUND
+              + " s, so readiness passes");
     }
     return false;
   }

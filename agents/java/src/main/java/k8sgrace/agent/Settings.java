@@ -11,7 +11,10 @@ final class Settings {
   static final boolean WAIT_FOR_ON = waitForOn();
 
   /** The seconds for which a warm-up may keep the app out of its registry, or 0 for no warm-up. */
-  static final int WARM_UP_BOUND = bound();
+  static final int WARM_UP_BOUND = seconds("K8S_GRACE_WARM_UP_BOUND");
+
+  /** The seconds for which a registry that is down may then keep the app unready. */
+  static final int REGISTRY_BOUND = seconds("K8S_GRACE_REGISTRY_BOUND");
 
   private Settings() {}
 
@@ -47,15 +50,15 @@ final class Settings {
     return asked && ROUTES;
   }
 
-  private static int bound() {
-    String seconds = variable("K8S_GRACE_WARM_UP_BOUND");
+  private static int seconds(String name) {
+    String seconds = variable(name);
     if (seconds.isEmpty() || DIRECTORY.isEmpty()) {
       return 0;
     }
     if (seconds.matches("[0-9]{1,6}")) {
       return Integer.parseInt(seconds);
     }
-    Log.line("K8S_GRACE_WARM_UP_BOUND is ignored: it must be a whole number of seconds");
+    Log.line(name + " is ignored: it must be a whole number of seconds");
     return 0;
   }
 }
