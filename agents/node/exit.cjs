@@ -3,15 +3,13 @@
 
 const { readFileSync, readdirSync } = require("node:fs");
 const { join } = require("node:path");
-const { performance } = require("node:perf_hooks");
-const { clearTimeout, setTimeout } = require("node:timers");
+const { setTimeout } = require("node:timers");
+const { noteTimeouts, untilBatchesAreSent } = require("./batches.cjs");
 const { guarded } = require("./log.cjs");
 
 const HOOK = join(__dirname, "../hook");
 const KILLED_BY_SIGTERM = 143;
 const LOOK_AGAIN_MS = 100;
-// Tracers and log shippers send a batch within a few seconds. A longer timer is a timeout.
-const LONGEST_BATCH_MS = 10_000;
 
 /**
  * After a SIGTERM that the app does not handle, these servers no longer keep the process alive.
@@ -21,7 +19,7 @@ const LONGEST_BATCH_MS = 10_000;
  * @param {() => boolean} callersHaveGone
  */
 function exitWhenDone(servers, callersHaveGone) {
-  const untilBatchesAreSent = watchBatchTimers();
+  noteTimeouts();
   const release = guarded(() => {
     if (hasChildren()) return void setTimeout(release, LOOK_AGAIN_MS).unref();
     process.exitCode ??= KILLED_BY_SIGTERM;
@@ -30,36 +28,6 @@ function exitWhenDone(servers, callersHaveGone) {
   onUnhandledSigterm(() => {
     if (callersHaveGone()) setTimeout(release, untilBatchesAreSent()).unref();
   });
-}
-
-/**
- * A library that sends in batches unrefs its timer, so Node would exit with the last batch unsent.
- * @returns {() => number} The ms until the last such timer that is set now has fired.
- */
-function watchBatchTimers() {
-  /** @typedef {NodeJS.Timeout & { _idleTimeout: number, _repeat: unknown, _destroyed: boolean }} Timer */
-  /** @type {Map<Timer, number>} */
-  const due = new Map();
-  const sample = setTimeout(() => {});
-  clearTimeout(sample);
-  const prototype = Object.getPrototypeOf(sample);
-  const { unref } = prototype;
-  /** @this {Timer} */
-  prototype.unref = function () {
-    for (const timer of due.keys()) {
-      if (!timer._destroyed) break;
-      due.delete(timer);
-    }
-    if (!this._repeat && this._idleTimeout <= LONGEST_BATCH_MS) {
-      due.set(this, performance.now() + this._idleTimeout);
-    }
-    return unref.call(this);
-  };
-  return () => {
-    let last = 0;
-    for (const [timer, time] of due) if (!timer._destroyed) last = Math.max(last, time);
-    return Math.max(last - performance.now(), 0) + 1;
-  };
 }
 
 // They would end with PID 1. Node does not know of those that a start script left running.

@@ -6,6 +6,7 @@ const { guarded } = require("./log.cjs");
 
 /** @param {string} directory */
 function start(directory) {
+  if (process.pid === 1) require("./batches.cjs").noteIntervals();
   const notice = guarded((/** @type {net.Server} */ server) => {
     // `http` and `https` have the first, and `http2` the second. Asking so loads none of them.
     if ("httpAllowHalfOpen" in server || "updateSettings" in server) {

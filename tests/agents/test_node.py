@@ -58,6 +58,7 @@ RARE = {
     "once-beside-signal-exit": (7, ["finished"]),
     "child": (143, ["finished"]),
     "batch": (143, ["finished"]),
+    "flushes": (143, ["finished"]),
     "call": (143, ["finished"]),
     "interval": (137, []),
 }

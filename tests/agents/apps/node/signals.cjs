@@ -6,6 +6,13 @@ const again = () => process.kill(process.pid, "SIGTERM");
 const finish = () => console.log("finished");
 const exitSoon = () => setTimeout(() => process.exit(7), 100);
 
+let unsent = false;
+function flush() {
+  if (unsent) finish();
+  unsent = false;
+}
+if (process.argv[2] === "flushes") setInterval(flush, 3000).unref();
+
 const ways = {
   none() {},
   handler: () => process.on("SIGTERM", exitSoon),
@@ -16,6 +23,7 @@ const ways = {
   "once-beside-signal-exit": () => ways.once() && ways["signal-exit"](),
   child: () => spawn("sh", ["-c", "sleep 2.5; echo finished"], { stdio: "inherit" }).unref(),
   batch: () => setTimeout(() => setTimeout(finish, 2000).unref(), 700),
+  flushes: () => (unsent = true),
   call: () => fetch(process.env.SLOW).then(finish),
   interval: () => setInterval(() => {}, 1000),
 };
