@@ -3,7 +3,7 @@
 from .plan import Protocol
 from .pods import Setup
 
-_AGENT = "With the webhook, annotate the Pods k8s-grace/agent: java, node or python."
+_AGENT = "With the webhook, annotate the Pods k8s-grace/agent: auto, for Java, Node or Python."
 _GRPC_RECIPE = (
     "In another language, such as Go or C#, serve on through the delay and then stop the server "
     "gracefully, as examples/recipes/go-grpc does."

@@ -87,6 +87,8 @@ def _words(
     injector = "if the hook is the webhook's" if setup.has_hook else "with the webhook"
     hook = f'Set {sleep}; or, {injector}, the Pod annotation k8s-grace/delay: "{seconds}".'
     waited = f"{setup.wait:g} s" if setup.wait_is_known else "as long as their hook runs"
+    if setup.usual_grace:
+        waited += " or more"
     if setup.agent:
         hook = f'Set the Pod annotation k8s-grace/delay: "{seconds}".'
     if setup.stays_in:
@@ -108,7 +110,8 @@ def _words(
     if observed.workload.startswith("statefulset/"):
         surge = "A StatefulSet stops a Pod before it starts the next: run more replicas."
     slowest = max((tally.latency(1) or 0 for tally in observed.tallies), default=0) / 1000
-    grace = max(ceil(setup.wait + max(slowest, _DEFAULTS.drain)), setup.grace) + _DEFAULTS.margin
+    allowed = setup.time_allowed
+    grace = max(ceil(setup.wait + max(slowest, _DEFAULTS.drain)), allowed) + _DEFAULTS.margin
     problem = setup.hook_problem or "they exited before it could have ended"
     restarts = sum(life.restarts for life in observed.lives)
     return {
@@ -126,12 +129,12 @@ def _words(
             "program in the image.",
         ),
         "short-grace": (
-            f"The grace period of {setup.grace} s ran out before the Pods had finished "
+            f"The grace period of {allowed} s ran out before the Pods had finished "
             f"({setup.wait:g} s of it goes to waiting).",
             f"Set terminationGracePeriodSeconds: {grace}.",
         ),
         "sigterm-ignored": (
-            f"The Pods were still serving when SIGKILL came, {setup.grace} s after deletion.",
+            f"The Pods were still serving when SIGKILL came, {allowed} s after deletion.",
             "Make sure that the app gets SIGTERM and acts on it (a shell as PID 1 must exec it). "
             f"If it does need longer, set terminationGracePeriodSeconds: {grace} or more.",
         ),

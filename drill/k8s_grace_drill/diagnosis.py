@@ -235,7 +235,7 @@ def _why_killed(life: Life, cut: Failure) -> str:
     # A proxy, which answers 502, keeps such connections whatever its client does.
     if took_it_late and (cut.reused or cut.like == "502") and not life.kept_listening:
         return "keep-alive-cut"
-    ignored = took_it_late or life.setup.grace - life.setup.wait >= 20
+    ignored = took_it_late or life.setup.time_allowed - life.setup.wait >= 20
     return "sigterm-ignored" if ignored else "short-grace"
 
 

@@ -31,6 +31,7 @@ class Setup:
     self_draining: bool = False
     agent: str = ""  # the runtime, if the hook is an agent's
     grace: int = DEFAULT_GRACE
+    usual_grace: int = 0  # if not 0, `grace` was raised for a delay that an agent works out
     has_readiness_probe: bool = True
     probe_fails_within: float = inf  # of its port being closed
     hook_problem: str = ""
@@ -42,6 +43,11 @@ class Setup:
     @property
     def waits(self) -> bool:
         return self.has_hook or self.self_draining
+
+    @property
+    def time_allowed(self) -> int:
+        """From deletion until it is killed, if its callers need no extra time."""
+        return self.usual_grace or self.grace
 
 
 def read_setup(pod: Object) -> Setup:
@@ -73,6 +79,7 @@ def read_setup(pod: Object) -> Setup:
         self_draining=is_self_draining(spec),
         agent=hook.agent.runtime if hook and hook.agent and hook.agent.runtime != NONE else "",
         grace=DEFAULT_GRACE if spec.grace is None else spec.grace,
+        usual_grace=hook.agent.kill_after if hook and hook.agent else 0,
         has_readiness_probe=any(app.has_readiness_probe for app in apps),
         probe_fails_within=min(_probe_fails_within(dig(pod, *x.path)) for x in apps),
         hook_problem=problem,

@@ -29,6 +29,13 @@ def test_a_pods_wait_is_read_from_its_hook_and_its_own_delay():
     assert read_setup(draining) == Setup(6, self_draining=True, **UNPROBED)
 
 
+def test_an_agent_that_may_wait_longer_allows_its_pod_the_usual_grace_period():
+    leave = "leave --runtime=auto --delay=10 --drain=15 --max-delay=120 --kill-after=40"
+    found = hooked({"exec": {"command": ["/k8s-grace/hook", *leave.split()]}})
+    found["spec"]["terminationGracePeriodSeconds"] = 150
+    assert (read_setup(found).grace, read_setup(found).time_allowed) == (150, 40)
+
+
 def test_a_companion_with_no_hook_is_not_taken_for_the_app():
     found = hooked({"sleep": {"seconds": 7}})
     found["spec"]["containers"].append({"name": "cloud-sql-proxy", "image": "i"})

@@ -105,7 +105,7 @@ def test_pods_with_an_agent_are_told_of_the_annotation_and_not_of_a_sleep():
 
 
 @pytest.mark.parametrize(
-    ("agent", "words"), [("", "k8s-grace/agent: java, node or python"), ("node", "node agent")]
+    ("agent", "words"), [("", "k8s-grace/agent: auto"), ("node", "node agent")]
 )
 def test_for_kept_alive_connections_the_agent_is_advised_or_else_its_log(agent, words):
     made = observed(rollout(replace(HOOKED, agent=agent)))
@@ -135,6 +135,13 @@ def test_requests_cut_by_sigkill_point_to_the_grace_period(grace, kind, cause):
     lives = rollout(setup, exit_after=grace + 1, killed=("app",))
     cut = [Failure(KEPT, kind, x.exited - 3, x.exited - 0.9, True) for x in lives[::2]]
     assert causes(lives, cut) == [cause]
+
+
+def test_a_grace_period_that_was_raised_for_an_agent_is_not_the_one_that_ran_out():
+    lives = rollout(replace(HOOKED, grace=122, usual_grace=12), exit_after=13, killed=("app",))
+    cut = [Failure(KEPT, "reset", x.exited - 3, x.exited - 0.9, True) for x in lives[::2]]
+    (cause,) = conclude(observed(lives, cut)).causes
+    assert "of 12 s ran out" in cause.what and "Seconds: 30." in cause.fix
 
 
 def test_a_hook_longer_than_the_grace_period_is_a_short_grace():
