@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"syscall"
 	"time"
 )
 
@@ -36,17 +35,13 @@ func isBeingRestarted(probe string) bool {
 }
 
 // fails is true only for a 5xx or a timeout. A refusal or a 4xx may mean no more than that we lack
-// the kubelet's address or headers. It uses no net/http, which would double this program's size.
+// the kubelet's address or headers.
 func fails(port int, path string, timeout time.Duration) bool {
-	descriptor, err := syscall.Socket(syscall.AF_INET, syscall.SOCK_STREAM|syscall.SOCK_NONBLOCK|syscall.SOCK_CLOEXEC, 0)
+	socket, err := dial(port, timeout)
 	if err != nil {
 		return false
 	}
-	// The write waits for the connection, and reports its failure.
-	_ = syscall.Connect(descriptor, &syscall.SockaddrInet4{Port: port, Addr: [4]byte{127, 0, 0, 1}})
-	socket := os.NewFile(uintptr(descriptor), "liveness probe")
 	defer socket.Close()
-	_ = socket.SetDeadline(time.Now().Add(timeout))
 	_, err = fmt.Fprintf(socket, "GET %s HTTP/1.1\r\nHost: localhost:%d\r\nUser-Agent: kube-probe/k8s-grace\r\n"+
 		"Accept: */*\r\nConnection: close\r\n\r\n", path, port)
 	start := make([]byte, len("HTTP/1.1 5"))

@@ -1,6 +1,7 @@
 """The delay that the hook works out, with real processes. Seconds are scaled down by settings."""
 
 import os
+import sys
 import time
 
 import pytest
@@ -41,6 +42,11 @@ def waited(volume, run, flags, report="", arrival="", seconds=3, **env):
 
 def test_it_serves_on_while_requests_come_and_says_when_the_last_did(volume, run):
     assert waited(volume, run, "--max-delay=600 --quiet=2", arrival="/pay curl/8") >= 3
+    assert "last-request=" in volume.message.read_text()
+
+
+def test_the_drill_is_a_caller_whatever_path_it_asks_for(volume, run):
+    waited(volume, run, "", arrival="/healthz k8s-grace-drill")
     assert "last-request=" in volume.message.read_text()
 
 
@@ -115,6 +121,24 @@ def test_a_drain_that_runs_out_takes_nothing_from_the_apps_time_after_sigterm():
         assert (stop.hook >= 3, stop.status) == (True, 0)
 
 
+REAPER = """
+import os, signal, subprocess
+server = subprocess.Popen(["busybox", "httpd", "-f", "-p", "127.0.0.1:" + os.environ["PORT"]])
+signal.signal(signal.SIGTERM, lambda *_: server.terminate())
+try:
+    while True:
+        os.wait()
+except ChildProcessError:
+    pass
+"""
+
+
+def test_a_first_process_that_waits_for_all_its_children_does_not_wait_for_ours():
+    command = [sys.executable, "-c", REAPER]
+    with Pod(command, "python", settings={}, grace=5, flags=Settings(delay=1, drain=1)) as pod:
+        assert pod.delete().result().status == 0
+
+
 SERVER = 'require("net").createServer().listen(process.env.PORT, "127.0.0.1")'
 
 
@@ -123,6 +147,7 @@ SERVER = 'require("net").createServer().listen(process.env.PORT, "127.0.0.1")'
     [
         f"node -e '{SERVER}'; echo never",
         f"exec node -e 'process.on(\"SIGTERM\", () => 0); {SERVER}'",
+        f"exec env -u LD_PRELOAD node -e '{SERVER}'",
         "while true; do busybox httpd -f -p 127.0.0.1:$PORT; done",
     ],
 )

@@ -187,6 +187,8 @@ class Pod:
     def wait(self, seconds=60):
         """The container's exit code, once it has ended."""
         status = self._process.wait(seconds)
+        if status == 1 and "unshare: sigprocmask unblock failed" in self.log:
+            return 128 + signal.SIGKILL  # It could not pass that signal on to itself.
         return 128 - status if status < 0 else status
 
     def wait_until(self, condition, what, seconds=60):

@@ -67,11 +67,6 @@ def certificate():
     return subprocess.run(command, capture_output=True, check=True, text=True).stdout
 
 
-def express_app():
-    """Run `node server.js` or `npm start` there, with HOST and PORT."""
-    return node_app("express")
-
-
 def _pip_install(interpreter, target, *arguments):
     install = [interpreter, "-m", "pip", "install", "--quiet", "--disable-pip-version-check"]
     subprocess.run([*install, "--no-warn-conflicts", "--target", target, *arguments], check=True)

@@ -70,6 +70,8 @@ def test_max_delay_and_max_grace_both_cap_it(settings, grace, longest, total):
         pod(container(env=[{"name": "K8S_GRACE_DELAY", "value": "10"}])),
         pod(container(), companion("logs", lifecycle=sleep(20))),
         pod(container(), companion("logs", command=["bash", "-c", "while :; do date; done"])),
+        pod(container(), companion("logs", args=["/bin/sh", "-c", "tail -F /var/log/app"])),
+        pod(container(), companion("logs", command=["/usr/bin/tail", "-F", "/var/log/app"])),
         pod(initContainers=[companion("logs", restartPolicy="Always")]),
         pod(container(), companion("logs", securityContext=OWN_PROFILE)),
         pod(shareProcessNamespace=True),

@@ -10,6 +10,7 @@ from ..budget import Agent, Budget
 
 # Callers are taken to be gone when no real request has come on a new connection for this long.
 QUIET = 5
+_IDLE_TOOLS = ("tail", "sleep", "cat", "busybox")
 
 
 def with_longer_wait(
@@ -62,8 +63,9 @@ def _ends_in_time(budget: Budget, workload: Workload, settings: Settings) -> boo
 
 
 def _can_follow(container: Container, pod: Pod) -> bool:
-    """Its own profile may forbid our hook, which would leave it with no sleep at all. And with no
-    loader in it, a shell that runs a loop cannot be ended from within its container."""
+    """Its own profile may forbid our hook, which would leave it with no sleep at all. And a script
+    or a `tail` that ignores SIGTERM cannot be ended from within its container."""
     confined = {name for reason, name in pod.agent_obstacles if reason == "own-profile"}
-    is_script = container.command and is_shell(container.command[0])
+    program = next(iter((*container.command, *container.args)), "")  # busybox takes it from args
+    is_script = is_shell(program) or program.rpartition("/")[2] in _IDLE_TOOLS
     return not is_script and confined.isdisjoint(("", container.name))
