@@ -191,7 +191,7 @@ public final class Calls {
   }
 
   public static void tripleResponds(Object context) {
-    if (Watcher.leaving) {
+    if (Watcher.retiring) {
       retire(Dubbo.SERVER, () -> TripleHttp1.retire(context));
     }
   }
