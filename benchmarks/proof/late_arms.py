@@ -1,4 +1,4 @@
-"""Express behind a proxy that learns of each change 40 s late, as a cloud load balancer may."""
+"""gunicorn behind a proxy that learns of each change 40 s late, as a cloud load balancer may."""
 
 import time
 from collections.abc import Iterator
@@ -28,7 +28,7 @@ def staged(cluster: Cluster) -> Iterator[None]:
 
 
 def deploy(cluster: Cluster, arm: str, size: Size) -> None:
-    spec = stock.pod_spec(stock.express(cluster))
+    spec = stock.pod_spec(stock.flask(cluster))
     stage.new_service(cluster, NAME, stock.PORT)
     stage.deploy(cluster, agent_arms.manifest(arm, NAME, spec, size.replicas), NAME)
     time.sleep(LAG_SECONDS + 1)
