@@ -42,12 +42,6 @@ print(json.dumps(counts))
 """
 
 
-def under_a_shell(app: stock.Stock) -> Spec:
-    spec: Spec = stock.pod_spec(app)
-    spec["containers"][0]["command"] = ["/bin/sh", "-c", f"{' '.join(app.command)}; exit"]
-    return spec
-
-
 def cases(cluster: Cluster) -> dict[str, Spec]:
     flask, node = stock.flask(cluster), stock.express(cluster, shell=True)
     go = stock.go_app(cluster, shell=True)
@@ -55,14 +49,16 @@ def cases(cluster: Cluster) -> dict[str, Spec]:
     idle = "import signal, sys; signal.signal(15, lambda *_: sys.exit()); signal.pause()"
     proxy = {"name": "cloud-sql-proxy", "image": flask.image, "command": ["python3", "-c", idle]}
     proxied["containers"].append(proxy)
-    sick = under_a_shell(node)  # which ignores SIGTERM, and so takes all the time that it gets
+    sick = stock.under_a_shell(
+        node
+    )  # which ignores SIGTERM, and so takes all the time that it gets
     check = {"exec": {"command": ["/bin/sh", "-c", "test ! -e /tmp/sick"]}, "periodSeconds": 1}
     sick["containers"][0]["livenessProbe"] = check | {"failureThreshold": 1, "timeoutSeconds": 9}
     return {
         "gunicorn": stock.pod_spec(flask),
         "gunicorn with a proxy": proxied,
-        "A shell as PID 1, with Node": under_a_shell(node),
-        "A shell as PID 1, with no runtime": under_a_shell(go),
+        "A shell as PID 1, with Node": stock.under_a_shell(node),
+        "A shell as PID 1, with no runtime": stock.under_a_shell(go),
         LIVENESS: sick,
         SPOT: stock.pod_spec(flask),
         CALLED: stock.pod_spec(flask),

@@ -47,8 +47,9 @@ def staged(cluster: Cluster) -> Iterator[None]:
 
 
 def deploy(cluster: Cluster, arm: str, size: Size) -> None:
-    app = stock.java_app(cluster, PROVIDER, spring.dubbo_provider())
-    spec = stock.pod_spec(app, ZOOKEEPER=_ZOOKEEPER)
+    """Under a shell, since Dubbo leaves cleanly by itself where it gets SIGTERM."""
+    app = stock.java_app(cluster, PROVIDER, spring.dubbo_provider(), shell=True)
+    spec = stock.under_a_shell(app, ZOOKEEPER=_ZOOKEEPER)
     stage.deploy(cluster, agent_arms.manifest(arm, PROVIDER, spec, size.replicas), PROVIDER)
     stage.wait_for_answers(cluster, f"http://{stage.address(cluster, FRONT)}/work")
 

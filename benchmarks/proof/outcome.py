@@ -103,7 +103,7 @@ def _agent_faults(outcome: Outcome) -> Iterator[str]:
         counts = {
             "requests failed": outcome.failed,
             "connections closed silently": outcome.silent_closes,
-            "Pods were SIGKILLed": outcome.killed,
+            "Pods were SIGKILLed": outcome.arm != "dubbo" and outcome.killed,  # its shell is
         }
         yield from (f"{count} {what}" for what, count in counts.items() if count)
 

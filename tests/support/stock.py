@@ -2,6 +2,7 @@
 
 import os
 import re
+import shlex
 import subprocess
 import tempfile
 from pathlib import Path
@@ -64,7 +65,7 @@ def flask(cluster):
     return python_app(cluster, "flask", *serve, "--keep-alive=75")
 
 
-def java_app(cluster, name, app, *arguments, ready="", options=spring.QUICK):
+def java_app(cluster, name, app, *arguments, ready="", options=spring.QUICK, shell=False):
     jre = cluster.scratch / "jre-layer"
     if not jre.exists():
         home = jre / "jre"
@@ -75,9 +76,8 @@ def java_app(cluster, name, app, *arguments, ready="", options=spring.QUICK):
         write_layer(jre, {k: v for k, v in needed.items() if not v.is_relative_to(jre)})
     command = ["/jre/bin/java", "-cp", "/app/*", app.main, *arguments]
     variables = [f"JAVA_TOOL_OPTIONS={' '.join(options)}", "_JAVA_OPTIONS=-Duser.home=/tmp"]
-    return Stock(
-        _load(cluster, name, {"app": app.directory}, command, variables, jre), command, ready
-    )
+    files = {"app": app.directory} | (_shell() if shell else {})
+    return Stock(_load(cluster, name, files, command, variables, jre), command, ready)
 
 
 def spring_app(cluster, name, app, **options):
@@ -142,3 +142,10 @@ def pod_spec(app, *arguments, **variables):
         "securityContext": user,
         "volumes": [{"name": "tmp", "emptyDir": {}}],
     }
+
+
+def under_a_shell(app, **variables):
+    """A Pod whose PID 1 passes no signal on. The image must have been made with a shell."""
+    spec = pod_spec(app, **variables)
+    spec["containers"][0]["command"] = ["/bin/sh", "-c", f"{shlex.join(app.command)}; exit"]
+    return spec
