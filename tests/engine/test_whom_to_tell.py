@@ -85,6 +85,7 @@ UNPROBED = container(readinessProbe=None)
 ERRORS = ["error missing-prestop", "error missing-readiness-probe"]
 NOTE = ["note missing-prestop"]
 OPERATES = {"env": [{"name": "WATCH_NAMESPACE", "value": "shop"}]}
+EXPORTER = container("exporter", ports=[{"containerPort": 9100}])
 STARTS = {"startupProbe": {"tcpSocket": {"port": 8080}}}
 
 
@@ -108,6 +109,8 @@ def to(port, **spec):
         ([deployment(UNPROBED)], ERRORS),
         ([deployment(), OTHER], ERRORS[:1]),
         ([pod(UNPROBED)], NOTE),
+        ([deployment(container(), EXPORTER), to(9100)], NOTE),
+        ([deployment(container(), EXPORTER), service()], ERRORS[:1]),
         ([deployment(outer={"replicas": 0})], NOTE),
         ([deployment(outer={"replicas": 0}), service()], ERRORS[:1]),  # as a Rollout's workloadRef
         ([named("shop-operator", **OPERATES, readinessProbe=None), service()], NOTE),
@@ -139,6 +142,10 @@ def test_a_chart_that_makes_no_service_shows_that_a_portless_app_has_none(args, 
 def test_the_note_about_a_probe_is_no_side_effect_of_a_fix():
     subject = subject_of(deployment(UNPROBED), OTHER)
     assert list(side_effects(subject, {"web": 10}, 55, DEFAULT_RULES)) == []
+
+
+def test_an_image_named_as_prometheus_names_its_exporters_is_only_scraped():
+    assert brief(named("dns", image="acme/dns_exporter:1"), service()) == []
 
 
 def test_the_webhook_sees_no_services_and_so_has_no_doubts():

@@ -11,7 +11,7 @@ from . import Traffic, injection_choice
 from .meshes import is_called_by_dapr
 from .purposes import admits, elects_a_leader, purpose_of
 from .registries import registration_of
-from .request_ports import ADMISSION_PORT, has_front_door
+from .request_ports import ADMISSION_PORT, has_front_door, is_exporter
 
 
 def is_store(app: Container) -> bool:
@@ -39,6 +39,8 @@ def doubt_about(workload: Workload, traffic: Traffic, inventory: Inventory) -> s
     if not traffic.served:
         is_silent = all(purpose_of(app) != "server" for app in apps)
         return "it has no port and no Service" * (is_silent and inventory.is_complete(workload))
+    if inventory.services(workload) and any(map(is_exporter, workload.pod.containers)):
+        return "its Services lead only to its exporter"
     if workload.kind == "Pod" and not workload.owner:
         return "no Service selects it, and no controller replaces it"
     # A port is often declared out of habit. A readiness probe shows that callers were thought of.

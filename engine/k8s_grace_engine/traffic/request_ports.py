@@ -13,7 +13,7 @@ from .purposes import Purpose, admits, elects_a_leader, ports_for_probes
 _FRONT_DOORS = (80, 443)
 ADMISSION_PORT = 9443  # controller-runtime's
 _EXPORTER_PORTS = range(9100, 10000)  # where Prometheus allots them
-_EXPORTER_IMAGES = ("prom/", "prometheus", "kube-state-metrics")
+_EXPORTER_IMAGES = ("prom/", "prometheus", "kube-state-metrics", "_exporter")
 _RAY_PORTS = (
     "gcs",
     "gcs-server",
