@@ -121,7 +121,10 @@ def to(port, **spec):
         ([named("redis", 6379), to(6379)], ERRORS[:1]),
         ([members(6379), to(6379, clusterIP="None")], NOTE),
         ([members(6379), to(6379)], ERRORS[:1]),
-        ([members(8080), to(8080, clusterIP="None")], ["warning missing-prestop"]),
+        (
+            [members(81), service({"name": "http", "port": 81}, clusterIP="None")],
+            ["warning missing-prestop"],
+        ),
         ([members(50051), to(50051, clusterIP="None")], ["warning missing-prestop"]),
         ([deployment(UNPROBED | STARTS), service()], [ERRORS[0], "note missing-readiness-probe"]),
     ],
@@ -132,10 +135,19 @@ def test_a_doubt_lowers_the_finding_and_leaves_the_verdict_and_the_webhook(objec
     assert admit(as_a_pod(objects[0])).sleeps
 
 
-@pytest.mark.parametrize(("args", "severity"), [([], "note"), (["--port=80"], "warning")])
-def test_a_chart_that_makes_no_service_shows_that_a_portless_app_has_none(args, severity):
-    made = deployment(container(ports=None, args=args))
-    subject = examine(workloads_in(made)[0], DEFAULTS, Inventory(rendered=True))
+@pytest.mark.parametrize(
+    ("made", "beside", "severity"),
+    [
+        (deployment(container(ports=None)), {}, "note"),
+        (deployment(container(ports=None)), service(selector={"app": "${APP}"}), "warning"),
+        (members(5432), {}, "note"),
+        (members(443), {}, "warning"),
+        (deployment(), {}, "error"),
+    ],
+)
+def test_what_a_chart_gives_no_service_has_none(made, beside, severity):
+    inventory = Inventory(neighbours_in(beside), rendered=True)
+    subject = examine(workloads_in(made)[0], DEFAULTS, inventory)
     assert [item.severity for item in protection_of(subject).causes] == [severity]
 
 

@@ -140,7 +140,10 @@ class Inventory:
 
     def is_complete(self, workload: Workload) -> bool:
         """Whether a Service for it would be seen: a chart or an overlay brings its own."""
-        return (self._rendered and not self._in_namespace) or self.lists_services(workload, None)
+        if not self._rendered:
+            return self.lists_services(workload, None)
+        services = self._in_namespace.get(workload.namespace or "default", ())
+        return not any(is_placeholder(v) for item in services for v in item.selector.values())
 
     def disruption_budgets(self, workload: Workload) -> list[DisruptionBudget]:
         """The nearest of those that select it."""

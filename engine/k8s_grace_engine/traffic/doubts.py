@@ -36,9 +36,11 @@ def doubt_about(workload: Workload, traffic: Traffic, inventory: Inventory) -> s
     # With a Service, no replicas may mean that a Rollout or a scaler runs its template.
     if workload.replicas == 0 and inventory.autoscaler(workload) is None:
         return "it has no replicas, and no Service selects it"
+    # A load balancer that no manifest shows may send to a front door, as to a node's port 80.
+    if traffic.level != "sure" and inventory.is_complete(workload) and not has_front_door([*apps]):
+        return "no Service sends it requests"
     if not traffic.served:
-        is_silent = all(purpose_of(app) != "server" for app in apps)
-        return "it has no port and no Service" * (is_silent and inventory.is_complete(workload))
+        return ""
     if inventory.services(workload) and any(map(is_exporter, workload.pod.containers)):
         return "its Services lead only to its exporter"
     if workload.kind == "Pod" and not workload.owner:
@@ -79,7 +81,7 @@ def _only_names_its_pods(traffic: Traffic) -> bool:
         for port in service.ports
     ]
     has_grpc_probe = any(app.probe == "grpc" for app in traffic.apps)
-    return not (has_grpc_probe or any(is_http_port(*x) or is_grpc_port(*x) for x in ports))
+    return not (has_grpc_probe or any(is_http_port(x[0], None) or is_grpc_port(*x) for x in ports))
 
 
 def _operates(app: Container) -> bool:
