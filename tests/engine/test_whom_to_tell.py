@@ -75,6 +75,14 @@ def test_a_gap_is_never_called_protected_and_another_fix_brings_no_sleep(kind, o
     assert protection_of(subject_of(quiet)).state == "accepted"
 
 
+@pytest.mark.parametrize(("replicas", "severity"), [(1, "note"), (2, "warning")])
+def test_what_follows_from_its_own_hook_is_a_note_if_it_has_a_gap(replicas, severity):
+    app, outer = container(lifecycle=sleep(20)), {"replicas": replicas}
+    made = deployment(app, container("cron", ports=None), kind="StatefulSet", outer=outer)
+    told = brief(made, service(), rules={"short-drain", "sidecar-stops-first"})
+    assert told == [f"{severity} short-drain web", f"{severity} sidecar-stops-first cron"]
+
+
 def test_a_gap_where_nothing_calls_is_not_told():
     made = deployment(container(ports=None), outer={"replicas": 1, **RECREATE})
     assert brief(made) == []
@@ -143,6 +151,7 @@ def test_a_doubt_lowers_the_finding_and_leaves_the_verdict_and_the_webhook(objec
         (members(5432), {}, "note"),
         (members(443), {}, "warning"),
         (deployment(), {}, "error"),
+        (named("shop-operator"), {}, "note"),
     ],
 )
 def test_what_a_chart_gives_no_service_has_none(made, beside, severity):

@@ -11,6 +11,7 @@ from ..traffic.request_ports import is_bystander
 
 Severity = Literal["error", "warning", "note"]
 SEVERITIES: tuple[Severity, ...] = ("error", "warning", "note")
+HAS_A_GAP = "it is down between its Pods whatever it does"
 NO_PEER = "no other replica could take its callers"
 
 

@@ -40,7 +40,19 @@ from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import BUILT_IN, is_self_draining, serving_time
 from ..servers import Timeout
-from .findings import Finding, Pointer, grace_phrase, grace_pointer, in_seconds, raise_grace
+from ..traffic.overlap import leaves_a_gap
+from .findings import (
+    HAS_A_GAP,
+    Finding,
+    Pointer,
+    as_a_note,
+    grace_phrase,
+    grace_pointer,
+    in_seconds,
+    raise_grace,
+)
+
+_SETTING = "the drain setting"
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -77,7 +89,7 @@ def _wanted(subject: Assessment, app: Container) -> Timeout:
     # With no wait at all, the short grace period is part of what missing-prestop cures.
     # But 0 is a choice that the webhook respects, so nothing else would cure it.
     waits = app.hook is not None or self_draining or app.shutdown.waits or subject.pod.grace == 0
-    wanted = [Timeout(subject.settings.drain if waits else 0, "the drain setting")]
+    wanted = [Timeout(subject.settings.drain if waits else 0, _SETTING)]
     if self_draining and PLANNED_DRAIN not in app.env:
         wanted.append(Timeout(BUILT_IN.drain, "Drain's default"))
     return max(*wanted, declared or wanted[0], key=lambda timeout: timeout.seconds)
@@ -98,7 +110,7 @@ def _short(
         here = Pointer(container.hook_path, f"may wait {in_seconds(spent)}" if spent else "")
     is_worker = container in subject.traffic.workers
     after = f", after its own wait of {in_seconds(spent)}" if spent and not hook else ""
-    yield Finding(
+    finding = Finding(
         f"{grace_phrase(subject)} leaves {left} to finish {'jobs' if is_worker else 'requests'}"
         f"{after}, and {wanted.source} asks for {wanted.seconds} s",
         here,
@@ -111,3 +123,6 @@ def _short(
         mend_at=subject.pod.grace_path,
         harmless=container not in subject.traffic.working,
     )
+    # The setting is a guess at what it needs, where a server's own timeout is its owner's word.
+    is_moot = wanted.source == _SETTING and leaves_a_gap(subject.workload, subject.inventory)
+    yield as_a_note(finding, HAS_A_GAP if is_moot else "")

@@ -45,8 +45,9 @@ from ..model.workload import Container
 from ..planning.assessment import Assessment
 from ..planning.budget import serving_time
 from ..traffic.meshes import go_duration
+from ..traffic.overlap import leaves_a_gap
 from ..traffic.request_ports import is_bystander
-from .findings import Finding, Pointer, in_seconds
+from .findings import HAS_A_GAP, Finding, Pointer, as_a_note, in_seconds
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -66,7 +67,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
         is_planned = planned.get(companion.path, 0) >= serves  # not past max-grace
         sleep = planned[companion.path] if is_planned else int(serves) + subject.settings.drain
         when = f"after {in_seconds(stops)}" if stops else "at once"
-        yield Finding(
+        finding = Finding(
             f"it gets SIGTERM {when}, while {app} goes on serving for {in_seconds(serves)}",
             Pointer(companion.hook_path if hook else companion.path, "stops first"),
             "make it a native sidecar (an init container with restartPolicy: Always), "
@@ -75,6 +76,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
             fixable=is_planned,
             mend_at=(*companion.path, "lifecycle"),
         )
+        has_a_gap = leaves_a_gap(subject.workload, subject.inventory)
+        yield as_a_note(finding, HAS_A_GAP if has_a_gap else "")
 
 
 def _behind_a_proxy(subject: Assessment) -> Iterator[Finding]:

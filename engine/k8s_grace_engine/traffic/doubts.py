@@ -37,7 +37,8 @@ def doubt_about(workload: Workload, traffic: Traffic, inventory: Inventory) -> s
     if workload.replicas == 0 and inventory.autoscaler(workload) is None:
         return "it has no replicas, and no Service selects it"
     # A load balancer that no manifest shows may send to a front door, as to a node's port 80.
-    if traffic.level != "sure" and inventory.is_complete(workload) and not has_front_door([*apps]):
+    is_unsure = traffic.level != "sure" or all(purpose_of(app) == "controller" for app in apps)
+    if is_unsure and inventory.is_complete(workload) and not has_front_door([*apps]):
         return "no Service sends it requests"
     if not traffic.served:
         return ""
