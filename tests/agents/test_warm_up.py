@@ -49,7 +49,7 @@ def test_it_waits_for_the_app_sends_each_request_200_times_and_names_failures():
             "GET /broken k8s-grace/warm-up",
         }
         assert min(seen.values()) >= 200
-        _, line = pod.lines  # after the inspector's
+        (line,) = pod.lines
         assert re.match(r"warm-up: settled after .*; POST /quote was .* first in .* last in", line)
         assert re.findall(r"status (\d+)", line) == ["500"]
         assert pod.path("/k8s-grace/state/web/warmed").exists()

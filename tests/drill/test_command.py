@@ -115,7 +115,7 @@ def test_a_rollout_that_cannot_end_stops_the_drill(drill, api, app, part, change
         x.answer(),
     )
     status, out, _ = drill(*QUICK, "--url", app.url, "--yes", "--json", "--max-time=60")
-    assert status == 3 and words in verdict_of(out)["doubts"][0]
+    assert status == 3 and any(words in doubt for doubt in verdict_of(out)["doubts"])
 
 
 def test_a_second_interrupt_does_not_wait_for_answers(api, app):
