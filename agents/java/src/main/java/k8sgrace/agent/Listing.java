@@ -82,7 +82,14 @@ abstract class Listing {
 
   private void work() {
     OURS.set(true);
-    Task.attempt("keep the entry in " + title, this::converge);
+    while (true) {
+      try {
+        converge();
+        return;
+      } catch (InterruptedException ignored) {
+        // A registry's client may leave its thread interrupted, and the work is still to be done.
+      }
+    }
   }
 
   private void converge() throws InterruptedException {
