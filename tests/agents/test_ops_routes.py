@@ -11,10 +11,12 @@ import pytest
 
 from agents.against_a_sleep.http2 import Connection
 from agents.samples import cases
+from agents.test_java_rpc import ephemeral_nodes
 from agents.test_spring_registries import consul_client
 from drain.conftest import sample  # noqa: F401
+from drain.nacos import own_network  # noqa: F401
 from drain.processes import TOKEN, fetch, ops
-from drain.test_real_registries import start_consul  # noqa: F401
+from drain.test_real_registries import start_consul, zookeeper  # noqa: F401
 from support import spring
 from support.agents import built_jar
 from support.programs import free_port, wait_for
@@ -173,3 +175,34 @@ def test_the_agent_names_each_bad_variable_and_leaves_the_app_as_it_was(plain, t
     app = plain(**env, K8S_GRACE_AGENT_DIR=tmp_path)
     assert [line.partition(" is ignored: ")[0] for line in spring.agent_lines(app)] == list(env)
     assert fetch(app.port, "/ops/v1/check") == (200, "plain") and "cret" not in app.log
+
+
+BOTH = """class Both { public static void main(String[] a) throws Exception {
+    Runtime.getRuntime().addShutdownHook(new Thread(() -> {
+        while (true) java.util.concurrent.locks.LockSupport.park(); }));
+    new Thread(() -> sample.DubboProvider.main(a)).start();
+    sample.Plain.main(a); } }"""
+
+
+@pytest.mark.matrix
+def test_the_agent_takes_dubbo_out_and_in_until_sigterm(request, run, tmp_path):
+    path = f"{spring.dubbo_provider().directory}/*:{spring.app('Plain', 'tomcat').directory}/*"
+    options = [*spring.QUICK, f"-javaagent:{built_jar()}", f"-Duser.home={tmp_path}", "-cp", path]
+    request.getfixturevalue("own_network")  # No setting keeps Dubbo on loopback.
+    observer, registry = request.getfixturevalue("zookeeper")
+    (tmp_path / "Both.java").write_text(BOTH)
+    port, env = free_port(), {"K8S_GRACE_TOKEN": TOKEN, "ZOOKEEPER": registry["hosts"]}
+    command = [spring.jdk("java"), *options, "Both.java", port]
+    app = run(command, port, env=env | {"PORT": 20880}, cwd=tmp_path)
+
+    def wait_entries(count):  # One for its interface, and one for the application.
+        wait_for(lambda: str([*ephemeral_nodes(observer)]).count("20880") == count, "entries", 240)
+
+    wait_entries(2)
+    assert call(app, "down") == (200, 404)
+    wait_entries(0)
+    assert call(app, "on") == (200, 200)
+    wait_entries(2)
+    app.signal()
+    app.wait_status(404)
+    assert call(app, "on") == (409, 404)

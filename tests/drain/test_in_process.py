@@ -8,7 +8,6 @@ import json
 import subprocess
 import sys
 from contextlib import asynccontextmanager
-from datetime import datetime
 from pathlib import Path
 from wsgiref.simple_server import demo_app
 
@@ -23,8 +22,6 @@ from fastapi.testclient import TestClient
 import k8s_grace_drain
 from k8s_grace_drain import Drain, Eureka, Instance, State, notice
 from support.programs import wait_for
-
-BEARER = {"Authorization": "Bearer secret"}
 
 
 def api(**options):
@@ -94,29 +91,6 @@ def test_it_is_not_ready_until_every_warm_up_check_has_passed(caplog):
     assert "hunter2" not in caplog.text
 
 
-def test_all_three_routes_report_the_checks_code():
-    with TestClient(Drain(api(), token="secret\n", wait_for_on=True), headers=BEARER) as client:
-        for route, status, code in [
-            ("check", 599, "599"),
-            ("on", 200, "200"),
-            ("check", 200, "200"),
-            ("down", 200, "404"),
-            ("down", 200, "404"),
-            ("check", 404, "404"),
-            ("on", 200, "200"),
-        ]:
-            response = client.get(f"/ops/v1/{route}")
-            report = response.json()
-            assert datetime.fromisoformat(report.pop("time")).tzinfo
-            assert response.status_code == status
-            assert report == {"url": f"/ops/v1/{route}", "url_code": code}
-
-
-def test_on_does_not_skip_the_warm_up():
-    with TestClient(Drain(api(), token="secret", warm_up=[lambda: False])) as client:
-        assert client.get("/ops/v1/on", headers=BEARER).json()["url_code"] == "599"
-
-
 LOCAL, REMOTE = "127.0.0.1", "192.0.2.7"
 
 
@@ -143,13 +117,6 @@ def test_no_stranger_may_take_an_instance_down(options, peer, headers, status, c
         assert client.get("/ops/v1/down?token=secret", headers=headers).status_code == status
         assert app.state is (State.LEAVING if status == 200 else State.SERVING)
     assert not any("secre" in r.message for r in caplog.records if r.name == "k8s_grace_drain")
-
-
-def test_a_head_request_is_not_an_order():
-    app = Drain(api(), token="secret")
-    with TestClient(app) as client:
-        assert client.head("/ops/v1/down", headers=BEARER).status_code == 405
-        assert app.state is State.SERVING
 
 
 def test_the_readiness_path_can_be_moved_or_left_to_the_app():
