@@ -191,7 +191,7 @@ def test_services_are_matched_across_files_also_when_several_processes_share_the
     files |= {f"s{n:03}.yaml": SERVICE.replace("web", f"w{n}") for n in range(0, 151, 3)}
     run = project.write(files).report()
     levels = [finding["severity"] for finding in run.json["findings"]]
-    assert levels == ["warning" if n % 3 else "error" for n in range(151)]
+    assert levels == ["note" if n % 3 else "error" for n in range(151)]
     assert run.json["summary"]["files"] == len(files)
 
 
