@@ -70,7 +70,8 @@ def until_closed(peer):
 # The suite against_a_sleep has Spring Boot 3's servers.
 RELEASES = cases(
     {"servlet": ("servlet", 3)},
-    {f"{name}-{boot}": (name, boot) for name in ("tomcat", "netty", "jetty") for boot in (2, 4)},
+    {f"{name}-{boot}": (name, boot) for name in ("tomcat", "netty", "jetty") for boot in (2, 4)}
+    | {"jetty-3.1": ("jetty", 3.1)},
 )
 
 

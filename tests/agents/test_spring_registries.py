@@ -1,6 +1,7 @@
 """Spring Cloud services leave real registries, while a real LoadBalancer caller loads them."""
 
 import json
+import re
 import os
 import re
 import time
@@ -207,7 +208,8 @@ def test_spring_on_an_unknown_server_says_so_and_still_leaves(run, leave, volume
     app.wait_status(503, spring.READINESS)
     assert spring.answer(spring.post(app)) == (200, False)
     assert hook.wait() == 0
-    app.wait_log(f"it does not count work on port {app.port}")
+    app.wait_log("it does not count work on port")
+    assert re.search(rf"on port [\d,]*\b{app.port}\b", app.log)  # With no Pod, it sees others too.
     assert "server is not Tomcat" in app.log and report(volume)["lag"] == "35"
 
 

@@ -16,6 +16,7 @@ SAMPLES = ROOT / "tests/agents/apps/spring"
 RELEASES = {
     2: {"boot": "2.7.18", "cloud": "2021.0.9", "alibaba": "2021.0.6.2", "sentinel": "1.8.6"},
     3: {"boot": "3.5.16", "cloud": "2025.0.0", "alibaba": "2025.0.0.0", "sentinel": "1.8.9"},
+    3.1: {"boot": "3.1.12", "cloud": "2022.0.5"},  # for Jetty 11
     4: {"boot": "4.2.0", "cloud": "2026.0.0"},
 }
 WITH_ACTUATOR = ("Service", "Guarded", "Caller", "EurekaServer")  # It slows the start.
@@ -47,11 +48,11 @@ def java_of(release):
 
 def java_for(boot):
     """The oldest Java for the oldest Spring Boot, and the newest for the newest."""
-    return jdk("java") if boot == 3 else java_of({2: 8, 4: 25}[boot])
+    return jdk("java") if int(boot) == 3 else java_of({2: 8, 4: 25}[boot])
 
 
 def versions(boot):
-    renamed = ["-Djetty.http2=http2-server"] if boot == 2 else []
+    renamed = ["-Djetty.http2=http2-server"] if boot in (2, 3.1) else []
     return [f"-D{name}={version}" for name, version in RELEASES[boot].items()] + renamed
 
 
@@ -72,7 +73,9 @@ def app(main, *profiles, boot=3):
 
     def build(source, out):
         for jar in jars.iterdir():
-            os.link(jar, out / jar.name)
+            # Spring Boot 3.1 brings Servlet 6 beside Jetty's 5, on which alone Jetty 11 runs.
+            if boot != 3.1 or not jar.name.startswith("jakarta.servlet-api"):
+                os.link(jar, out / jar.name)
         release = "8" if boot == 2 else "17"
         # The libraries' own classes and manifests name things that are not there.
         lint = ["-Xlint:all,-classfile,-path,-options", "-Werror", "-proc:none"]

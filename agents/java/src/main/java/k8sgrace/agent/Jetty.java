@@ -84,8 +84,16 @@ final class Jetty implements Server {
     long owed =
         Reflect.number(parser, "getContentLength") - Reflect.number(parser, "getContentRead");
     return Unread.pipelined(
-        Unread.inBuffer(Reflect.read(connection, "_requestBuffer")) - Math.max(0, owed),
+        Unread.inBuffer(requestBuffer(connection)) - Math.max(0, owed),
         Reflect.get(connection, "getEndPoint", "getTransport"));
+  }
+
+  private static Object requestBuffer(Object connection) throws Exception {
+    try {
+      return Reflect.read(connection, "_requestBuffer");
+    } catch (NoSuchFieldException renamed) { // From Jetty 10 until early in 12.
+      return Reflect.read(connection, "_retainableByteBuffer");
+    }
   }
 
   @Override
