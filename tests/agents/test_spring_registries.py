@@ -1,7 +1,6 @@
 """Spring Cloud services leave real registries, while a real LoadBalancer caller loads them."""
 
 import json
-import re
 import os
 import re
 import time
