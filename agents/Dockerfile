@@ -10,6 +10,8 @@ RUN if [ "$TARGETARCH" != "$BUILDARCH" ]; then \
 WORKDIR /src
 COPY . .
 RUN make hook loader node python ARCH=$TARGETARCH OUT=/agents
+# The hook has Go's runtime linked into it. ASM's notice is inside the Java agent's jar.
+RUN install -D --mode=644 "$(go env GOROOT)/LICENSE" /licenses/LICENSE-Go.txt
 
 FROM --platform=$BUILDPLATFORM $MAVEN AS java
 RUN command -v make || { apt-get update && apt-get install --yes --no-install-recommends make; }
@@ -19,6 +21,7 @@ RUN make java OUT=/agents
 
 FROM scratch
 COPY --from=native /agents /agents
+COPY --from=native /licenses /licenses
 COPY --from=java /agents /agents
 # A number, since that is all that the kubelet can check runAsNonRoot against.
 USER 65532:65532
