@@ -29,6 +29,8 @@ func install(volume string, withWarmUp bool) error {
 		if err != nil {
 			return err
 		}
+		// After a new sandbox the file is there already, and the volume has no room for it twice.
+		_ = os.Remove(target)
 		return container.Replace(target, content, 0o555)
 	})
 	if err != nil {
