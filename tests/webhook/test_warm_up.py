@@ -84,11 +84,15 @@ def test_the_containers_own_startup_probe_keeps_its_timing():
         ({"metrics": 9090, "management": 8081, "shop": 7000}, 8081, 7000),
         ({"grpc": 9000, "http": 7000}, 7000, 7000),
         ({"a": 7001, "b": 7000}, 7001, 7000),
+        ({"ui": 9000, "http": 7000}, 7000, 7000),
+        ({"a": 20880, "hazelcast": 6000, "b": 7000}, 7000, 7000),
+        ({"peers": 7946, "b": 7000}, 7000, 7000),
         ({}, 7000, 7000),
     ],
 )
 def test_the_port_is_the_apps_and_not_one_for_management(ports, probed, expected):
     declared = [{"name": name, "containerPort": number} for name, number in ports.items()]
+    declared = [x | {"protocol": "UDP" if x["name"] == "peers" else "TCP"} for x in declared]
     app = container(ports=declared or None, readinessProbe={"tcpSocket": {"port": probed}})
     assert sent(admit(warming("/", app))) == [f"GET http:{expected}/"]
 
@@ -103,9 +107,10 @@ def test_the_port_is_the_apps_and_not_one_for_management(ports, probed, expected
         ("", {}, "from 1 to 20"),
         ("/a\n" * 21, {}, "from 1 to 20"),
         ("/a " + "[" * 15_000, {}, "not JSON"),
-        ("/" * 20_000, {}, "more than 16,000"),
+        ("/" + "\N{TEACUP WITHOUT HANDLE}" * 12_000, {}, "more than 16,000"),
         ("/", {"startupProbe": {"grpc": {"port": 8080}}}, "uses grpc"),
         ("/", {"ports": [{"name": "grpc", "containerPort": 9000}]}, "declares no port"),
+        ("/", {"ports": None, "readinessProbe": {"httpGet": {"port": 15020}}}, "declares no port"),
     ],
     ids=lambda value: str(value)[:20],
 )
@@ -117,6 +122,11 @@ def test_a_mistake_is_a_warning_and_a_finding_and_blocks_nothing(text, fields, w
         deployment(container(**fields), annotations={WARM_UP: text}), rules={"invalid-field"}
     )
     assert words in finding.message
+
+
+@pytest.mark.parametrize("text", ["/" + "$" * 15_999, f'/ "{"é" * 7_998}"'], ids=["$", "é"])
+def test_the_longest_text_fits_in_one_argument_of_a_command(text):
+    assert len(probe(admit(warming(text)))["exec"]["command"][1].encode()) < 128 * 1024
 
 
 @given(st.text(alphabet=st.sampled_from([*'GET /:80?%{}"\\\n\r\t$(é', "\x00", "\u2028"])))
@@ -134,6 +144,7 @@ def test_any_text_gives_a_patch_that_a_second_pass_leaves(text):
         ({"tcpSocket": {"port": 8080}}, "30"),
         ({"httpGet": {"port": 8080, "path": "/actuator/health/liveness"}}, "30"),
         ({"httpGet": {"port": 8080, "path": "/actuator/health"}}, "18"),
+        ({"httpGet": {"port": 15020, "path": "/app-health/web/livez"}}, "18"),
         ({"exec": {"command": ["check"]}, "periodSeconds": 5, "failureThreshold": 2}, "3"),
         ({"httpGet": {"port": 8080, "path": "/health"}, "failureThreshold": 1}, "0"),
     ],

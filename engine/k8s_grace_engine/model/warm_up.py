@@ -6,7 +6,8 @@ from typing import NamedTuple
 from ..base.spelling import shown
 
 MOST_LINES = 20
-MOST_CHARACTERS = 16_000
+# Escaped, a byte takes at most six, and Linux runs no probe with an argument of over 128 KiB.
+MOST_BYTES = 16_000
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 _LINE = r"(?:([A-Za-z]+)\s+)?(?::([0-9]{1,5}))?(/\S*)(?:\s+(.+))?"
 EXAMPLE = 'write lines such as GET /search?q=tea or POST :8080/quote {"cents": 500}'
@@ -21,8 +22,8 @@ class Request(NamedTuple):
 
 def read_requests(text: str) -> tuple[list[Request], list[str]]:
     """The requests of the lines that parse, and for each other line, why it does not."""
-    if len(text) > MOST_CHARACTERS:
-        return [], [f"it has more than {MOST_CHARACTERS:,} characters"]
+    if len(text.encode(errors="replace")) > MOST_BYTES:
+        return [], [f"it has more than {MOST_BYTES:,} bytes"]
     lines = [(number, line.strip()) for number, line in enumerate(text.split("\n"), 1)]
     lines = [(number, line) for number, line in lines if line and not line.startswith("#")]
     if not 0 < len(lines) <= MOST_LINES:

@@ -36,6 +36,7 @@ class Container(NamedTuple):
     probe: str = ""  # the readiness probe's handler, such as "httpGet"
     probes_metrics: bool = False  # a probe asks for /metrics
     shutdown: Shutdown = UNRECOGNISED
+    udp_ports: tuple[Port, ...] = ()  # among `ports`
 
     @property
     def image_name(self) -> str:

@@ -5,7 +5,7 @@ from typing import NamedTuple
 from ..base.settings import Settings, duration
 from ..base.spelling import shown
 from ..model.annotations import WARM_UP, WARM_UP_LIMIT
-from ..model.ports import is_grpc_port, is_http_port, is_side_port, words_in
+from ..model.ports import STORE_PORTS, is_grpc_port, is_http_port, is_side_port, words_in
 from ..model.runtimes import ARCHITECTURES
 from ..model.warm_up import EXAMPLE, Request, read_requests
 from ..model.workload import Container, Pod, Port
@@ -14,6 +14,10 @@ from ..traffic import Traffic
 PATIENCE = 120  # for the app's first answer
 LIMIT, LONGEST_LIMIT = 30, 600  # from then on
 _MANAGEMENT = {"management", "mgmt", "admin", "actuator", "jmx", "debug", "jdwp"}
+# What an app listens on beside HTTP. The numbers are of the debugger, Hazelcast, JGroups and Dubbo.
+_OTHER_PROTOCOLS = {"dubbo", "thrift", "rpc", "hazelcast", "jgroups"}
+_OTHER_PORTS = {5005, 5701, 7800, 20880, 22222, *STORE_PORTS}
+_ISTIO_PROBES = 15020  # its webhook may have pointed every probe at its own proxy
 
 
 class WarmUp(NamedTuple):
@@ -66,9 +70,14 @@ def _target(traffic: Traffic, requests: list[Request]) -> tuple[Container, int |
 
 
 def _request_port(app: Container) -> int | None:
-    def unlikeliness(port: Port) -> tuple[bool, bool]:
-        # Of two ports that look alike, the one that is probed is the one for management.
-        return not is_http_port(port.name, port.number), port.number == app.probed_port
+    def unlikeliness(port: Port) -> tuple[bool, ...]:
+        return (
+            port.name != "http",
+            not is_http_port(port.name, port.number),
+            port in app.udp_ports,
+            port.number in _OTHER_PORTS or not _OTHER_PROTOCOLS.isdisjoint(words_in(port.name)),
+            port.number == app.probed_port,  # of two that look alike, that one is for management
+        )
 
     candidates = [
         port
@@ -79,7 +88,7 @@ def _request_port(app: Container) -> int | None:
     ]
     if candidates:
         return min(candidates, key=unlikeliness).number
-    return None if app.ports else app.probed_port
+    return None if app.ports or app.probed_port == _ISTIO_PROBES else app.probed_port
 
 
 def _obstacle(

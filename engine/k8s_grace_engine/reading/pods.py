@@ -186,10 +186,12 @@ def _has_script(hook: Hook | None) -> bool:
 
 def _container(fields: Fields, item: Object, path: Path, steps: int) -> Container:
     fields.check_keys(item, path, _CONTAINER)
-    ports = []
+    ports, udp_ports = [], []
     for at, port in fields.mappings(item, path, "ports"):
         fields.check_keys(port, at, _PORT)
         ports.append(Port(fields.text(port, at, "name"), fields.integer(port, at, "containerPort")))
+        if port.get("protocol") == "UDP":
+            udp_ports.append(ports[-1])
     variables = _variables(item)
 
     hook = None
@@ -226,6 +228,7 @@ def _container(fields: Fields, item: Object, path: Path, steps: int) -> Containe
         probes_metrics="/metrics"
         in (dig(readiness, "httpGet", "path"), dig(item, "livenessProbe", "httpGet", "path")),
         shutdown=read_shutdown(image, command, args, env),
+        udp_ports=tuple(udp_ports),
     )
     refers = "envFrom" in item or UNKNOWN in variables.values()
     return _with_references(container, item, variables) if refers else container

@@ -24,6 +24,8 @@ def registry_bound(app: Object) -> int:
     """
     probe = app.get("livenessProbe") or {}
     asked = [dig_text(probe, "httpGet", "path"), *map(str, dig_list(probe, "exec", "command"))]
+    # Istio rewrites any liveness probe to /app-health/NAME/livez, which hides what it asks for.
+    asked = [word for word in asked if not word.startswith("/app-health/")]
     if not probe or "tcpSocket" in probe or any("/live" in word for word in asked):
         return _REGISTRY_BOUND
     failures = whole(probe.get("failureThreshold")) or 3
