@@ -4,6 +4,7 @@ import json
 import re
 import subprocess
 import sys
+import time
 
 import pytest
 
@@ -19,8 +20,9 @@ class Handler(http.server.BaseHTTPRequestHandler):
     def answer(self):
         body = self.rfile.read(int(self.headers.get("Content-Length", 0))).decode()
         status = {"/moved": 302, "/broken": 500}.get(self.path, 200)
-        status = 503 if time.monotonic() < began + 1 else status
-        if status != 503 and self.path != "/seen":
+        age = time.monotonic() - began
+        status = 502 if age < 0.8 else 503 if age < 1.1 else status
+        if status not in (502, 503) and self.path != "/seen":
             seen[" ".join([self.command, self.path, self.headers["User-Agent"], body]).strip()] += 1
         text = json.dumps(seen).encode()
         self.send_response(status)
@@ -51,8 +53,9 @@ def test_it_waits_for_the_app_sends_each_request_200_times_and_names_failures():
         assert min(seen.values()) >= 200
         (line,) = pod.lines
         assert re.match(r"warm-up: settled after .*; POST /quote was .* first in .* last in", line)
-        assert re.findall(r"status (\d+)", line) == ["500"]
-        assert pod.path("/k8s-grace/state/web/warmed").exists()
+        assert re.findall(r"status (\d+)", line) == ["302", "500"]
+        started = pod.exec(["cut", "-d", " ", "-f22", "/proc/1/stat"]).stdout.strip()
+        assert pod.path("/k8s-grace/state/web/warmed").read_text() == started
 
 
 def run(plan, *command):
@@ -63,6 +66,19 @@ def run(plan, *command):
 def test_it_passes_though_the_app_never_answers():
     ran = run({"requests": [{"method": "GET", "scheme": "http", "port": free_port(), "path": "/"}]})
     assert ran.returncode == 0 and "gave up" in ran.stderr
+
+
+def test_it_stops_when_the_hook_gives_an_order(tmp_path):
+    request = {"method": "GET", "scheme": "http", "port": free_port(), "path": "/"}
+    plan = json.dumps({"requests": [request], "patience": 20, "limit": 1})
+    env = {"K8S_GRACE_AGENT_DIR": tmp_path}
+    with subprocess.Popen(
+        [built("hook") / "warm-up", plan], env=env, stderr=subprocess.PIPE
+    ) as ran:
+        while ran.poll() is None:
+            (tmp_path / "order").write_text(f"leaving 9 {time.monotonic_ns()} leaving\n")
+            time.sleep(0.05)
+        assert ran.returncode == 0 and b"stopped with its container" in ran.stderr.read()
 
 
 @pytest.mark.parametrize(

@@ -10,7 +10,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"path/filepath"
 
 	"k8s-grace/hook/container"
 )
@@ -35,9 +34,6 @@ func main() {
 			os.Exit(1)
 		}
 	}
-	container.Warn("warm-up: " + warmUp(planned))
-	if directory := os.Getenv(container.DirectoryVariable); directory != "" {
-		// The Java agent waits for this before it lets the app register.
-		_ = container.Replace(filepath.Join(directory, "warmed"), nil, 0o644)
-	}
+	container.Warn("warm-up: " + warmUp(untilLeaving(), planned))
+	tellAgent()
 }

@@ -27,26 +27,35 @@ type request struct {
 }
 
 // warmUp sends the requests in turn, on one connection, and tells how it went in one line.
-func warmUp(planned plan) string {
+func warmUp(staying context.Context, planned plan) string {
 	pod := client("127.0.0.1", podAddress(), "::1")
 	requests := planned.Requests
-	if !awaitApp(pod, requests, seconds(planned.Patience)) {
-		return fmt.Sprintf("gave up, since the app gave no answer but 503 in %g s", planned.Patience)
+	if !awaitApp(staying, pod, requests, seconds(planned.Patience)) && staying.Err() == nil {
+		return fmt.Sprintf("gave up, since the app gave no answer but 502 or 503 in %g s", planned.Patience)
 	}
 	began := time.Now()
-	limit, cancel := context.WithTimeout(context.Background(), seconds(planned.Limit))
+	limit, cancel := context.WithTimeout(staying, seconds(planned.Limit))
 	defer cancel()
 	for pending := true; pending && limit.Err() == nil; {
 		pending = false
+		served := false
 		for index := range requests {
 			if one := &requests[index]; !one.hasSettled() {
 				pending = true
-				one.record(limit, pod)
+				if status, took := one.send(limit, pod); limit.Err() == nil {
+					one.note(status, took)
+					served = served || isUp(status)
+				}
 			}
+		}
+		if pending && !served { // One line that gets no answer must not slow the others.
+			time.Sleep(pause)
 		}
 	}
 	ending := "settled"
-	if limit.Err() != nil {
+	if staying.Err() != nil {
+		ending = "stopped with its container"
+	} else if limit.Err() != nil {
 		ending = "reached its limit"
 	}
 	parts := []string{fmt.Sprintf("%s after %.1f s", ending, time.Since(began).Seconds())}
@@ -56,14 +65,18 @@ func warmUp(planned plan) string {
 	return strings.Join(parts, "; ")
 }
 
+// isUp is false for no answer, for an app that is starting, and for a proxy in the Pod whose app is.
+func isUp(status int) bool {
+	return status != 0 && status != http.StatusServiceUnavailable && status != http.StatusBadGateway
+}
+
 // awaitApp keeps the first answer, which is the coldest.
-func awaitApp(pod *http.Client, requests []request, patience time.Duration) bool {
-	limit, cancel := context.WithTimeout(context.Background(), patience)
+func awaitApp(staying context.Context, pod *http.Client, requests []request, patience time.Duration) bool {
+	limit, cancel := context.WithTimeout(staying, patience)
 	defer cancel()
 	for ; limit.Err() == nil; time.Sleep(pause) {
 		for index := range requests {
-			status, took := requests[index].send(limit, pod)
-			if status != 0 && status != http.StatusServiceUnavailable {
+			if status, took := requests[index].send(limit, pod); isUp(status) {
 				requests[index].note(status, took)
 				return true
 			}
@@ -93,27 +106,18 @@ func (r *request) send(limit context.Context, pod *http.Client) (int, time.Durat
 	return answer.StatusCode, time.Since(began)
 }
 
-func (r *request) record(limit context.Context, pod *http.Client) {
-	status, took := r.send(limit, pod)
-	if limit.Err() != nil {
-		return
-	}
-	r.note(status, took)
-	if status == 0 || status == http.StatusServiceUnavailable {
-		time.Sleep(pause)
-	}
-}
-
 func (r *request) note(status int, took time.Duration) {
 	if r.failures == nil {
 		r.failures = map[string]int{}
 	}
+	// A GET that is sent elsewhere, as to a login, has not run its route. A POST may well have.
+	turnedAway := r.Method == http.MethodGet && status >= http.StatusMultipleChoices
 	if status == 0 {
 		r.failures["no answer"]++
-	} else if status >= http.StatusBadRequest {
+	} else if status >= http.StatusBadRequest || turnedAway {
 		r.failures[fmt.Sprint("status ", status)]++
 	}
-	if status != 0 && status != http.StatusServiceUnavailable {
+	if isUp(status) {
 		r.times = append(r.times, took)
 	}
 }
