@@ -20,10 +20,18 @@ fail() {
     exit "${2:-1}"
 }
 
+# An instance that this directory has no PID for would pass for stopped, and then for the new release.
+need_free_port() {
+    if curl --silent --noproxy '*' --max-time 5 --output /dev/null "$url/ops/v1/check"; then
+        fail "$url answers, but $port.pid does not name its process. Stop that one first"
+    fi
+}
+
 start() {
     if [ -e "$port.pid" ] && kill -0 "$(cat "$port.pid")" 2>/dev/null; then
         fail "process $(cat "$port.pid") is running. If it is not this app, remove $port.pid"
     fi
+    need_free_port
     # shellcheck disable=SC2086 # JAVA_OPTS holds several words.
     K8S_GRACE_WAIT_FOR_ON=true nohup java "-javaagent:$AGENT_JAR" $JAVA_OPTS -jar "$APP_JAR" \
         "--server.port=$port" "$@" >>"$port.log" 2>&1 </dev/null &
@@ -44,6 +52,7 @@ stop() {
         k8s-grace-ops down "$url" --wait "$FALL" --pid "$(cat "$port.pid")"
         rm "$port.pid"
     fi
+    need_free_port
     echo "server.sh: $url is stopped"
 }
 
@@ -53,7 +62,9 @@ action=$1 port=$2 url=http://127.0.0.1:$2
 shift 2
 case $port in '' | *[!0-9]*) fail "$usage" 2 ;; esac
 [ -n "${K8S_GRACE_TOKEN:-}" ] || fail "export K8S_GRACE_TOKEN, the secret for on and down" 2
-command -v k8s-grace-ops >/dev/null || fail "k8s-grace-ops is not on the PATH" 2
+for program in k8s-grace-ops curl; do
+    command -v $program >/dev/null || fail "$program is not on the PATH" 2
+done
 case $action in
 start) start "$@" ;;
 stop) stop ;;

@@ -4,6 +4,7 @@ import os
 import signal
 import subprocess
 import sys
+from http.server import BaseHTTPRequestHandler, HTTPServer
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -13,6 +14,7 @@ from drain.processes import EXAMPLES, TOKEN, Load, environment
 from drain.test_behind_a_proxy import start_haproxy
 from support import spring
 from support.agents import built_jar
+from support.kubelet import later
 from support.programs import free_port, need, wait_for
 
 SCRIPT = EXAMPLES / "ops/server.sh"
@@ -36,6 +38,16 @@ def test_bad_usage_starts_nothing(tmp_path, words, token, message):
     env = SETTINGS | {"K8S_GRACE_TOKEN": token}
     ran = subprocess.run([SCRIPT, *words.split()], env=env, cwd=tmp_path, capture_output=True)
     assert ran.returncode == 2 and message in ran.stderr.decode()
+    assert not list(tmp_path.iterdir())
+
+
+@pytest.mark.parametrize("action", ["stop", "start"])
+def test_an_instance_that_it_has_no_pid_for_passes_for_neither_stopped_nor_new(tmp_path, action):
+    with HTTPServer(("127.0.0.1", 0), BaseHTTPRequestHandler) as other:
+        later(other.handle_request)
+        words = [SCRIPT, action, str(other.server_port)]
+        ran = subprocess.run(words, env=SETTINGS, cwd=tmp_path, capture_output=True)
+    assert ran.returncode == 1 and b"does not name its process" in ran.stderr
     assert not list(tmp_path.iterdir())
 
 
