@@ -6,6 +6,7 @@ from contextlib import closing
 from datetime import datetime
 from http.client import HTTPConnection
 from types import SimpleNamespace
+from zipfile import ZipFile
 
 import pytest
 
@@ -95,7 +96,7 @@ def test_a_whole_life(cold, start_consul, server):  # noqa: F811
 
     serving, down = (200, 200, True, KEPT), (404, 503, False, RETIRED)
     assert seen() == (599, 503, False, KEPT)
-    assert call(app, "on") == (200, 599)
+    assert (call(app, "on"), seen()) == ((200, 599), (599, 503, False, KEPT))
     app.warm()
     app.wait_status(200)
     wait_for(lambda: seen() == serving, "the registration")
@@ -132,6 +133,11 @@ def test_a_whole_life(cold, start_consul, server):  # noqa: F811
     wait_for(lambda: seen() == down, "the end to begin")
     assert (call(app, "on"), call(app, "down")) == ((409, 404), (200, 404))
     assert TOKEN[:-1] not in app.log and "cannot serve" not in app.log
+
+
+def test_the_jar_that_users_download_has_the_notice_of_the_library_in_it():
+    with ZipFile(built_jar()) as jar:
+        assert b"INRIA" in jar.read("META-INF/LICENSE-ASM.txt")
 
 
 @pytest.fixture

@@ -1,9 +1,11 @@
 """A Spring Cloud or Dubbo app is listed in a real registry only once it has been warmed up."""
 
 import json
+import os
 import time
 from contextlib import closing
 from http.client import HTTPConnection
+from pathlib import Path
 
 import pytest
 
@@ -54,9 +56,9 @@ def stays(condition, seconds=1):
         time.sleep(0.1)
 
 
-def check_from_another_pod(port):
+def check_through_a_mesh(port, caller="nginx"):
     with closing(HTTPConnection("127.0.0.1", port, 60, ("127.0.0.6", 0))) as connection:
-        connection.request("GET", "/ops/v1/check")
+        connection.request("GET", "/ops/v1/check", headers={"User-Agent": caller})
         return connection.getresponse().status
 
 
@@ -93,12 +95,13 @@ def test_eureka_lists_it_after_its_warm_up_and_a_pod_that_does_not_ask_at_once(r
         pod.wait_until(lambda: pod.get("/ops/v1/check").status == 200, "Spring")
         refresh(pod)
         stays(lambda: status_of(pod) is None, 2)
-        assert check_from_another_pod(pod.port) == 599
+        assert check_through_a_mesh(pod.port) == 599
+        assert check_through_a_mesh(pod.port, "kube-probe/k8s-grace") == 200
 
         assert startup_probe(pod)
         pod.wait_until(lambda: pod.get(READINESS).status == 200, "readiness")
         stays(lambda: status_of(pod) == "UP")
-        assert check_from_another_pod(pod.port) == 200
+        assert check_through_a_mesh(pod.port) == 200
         for route, status in ("down", "DOWN"), ("on", "UP"):
             assert fetch(pod.port, f"/ops/v1/{route}", TOKEN)[0] == 200
             stays(lambda status=status: status_of(pod) == status)
@@ -183,6 +186,9 @@ def test_a_dubbo_provider_is_listed_after_its_warm_up(request, run, volume):
         return [path for path in ephemeral_nodes(observer) if str(port) in path]
 
     stays(lambda: not entries(), 2)
-    (volume.state / "warmed").touch()
+    # Older than the JVM, as when a start script took long, but from this run of the container.
+    (home / "warmed").write_text(Path("/proc/1/stat").read_text().rpartition(")")[2].split()[19])
+    os.utime(home / "warmed", (0, 0))
+    (home / "warmed").rename(volume.state / "warmed")
     wait_for(lambda: len(entries()) == 2, "its entries")
     assert agent_lines(app) == ["joined Dubbo's registry"]

@@ -4,7 +4,6 @@ import java.lang.instrument.Instrumentation;
 
 /** The entry point. Every JVM in the container runs it, so it does next to nothing. */
 public final class Agent {
-  static final String DIRECTORY_VARIABLE = "K8S_GRACE_AGENT_DIR";
   static final long BEGAN = System.currentTimeMillis();
 
   private static boolean loaded;

@@ -49,7 +49,7 @@ final class Arrivals {
       second = now / 1000;
       THIS_SECOND.clear();
     }
-    Path file = Paths.get(System.getenv(Agent.DIRECTORY_VARIABLE), "arrivals");
+    Path file = Paths.get(Settings.DIRECTORY, "arrivals");
     if (THIS_SECOND.size() < LINES_A_SECOND && THIS_SECOND.add(words) && Files.exists(file)) {
       String line = String.format(Locale.ROOT, "%.3f %s\n", now / 1000.0, words);
       Files.write(file, line.getBytes(StandardCharsets.US_ASCII), StandardOpenOption.APPEND);

@@ -88,7 +88,9 @@ final class Drain {
 
   private void look(Server server, Unread unread) throws Exception {
     List<Stream> streams = new ArrayList<>();
-    Task.attempt("find " + server.name() + "'s streams", () -> streams.addAll(server.streams()));
+    if (Watcher.leaving) { // "down" ends none, and until then nothing would forget them again.
+      Task.attempt("find " + server.name() + "'s streams", () -> streams.addAll(server.streams()));
+    }
     Map<Object, Integer> carried = new IdentityHashMap<>();
     for (Stream stream : streams) {
       carried.merge(stream.connection, 1, Integer::sum);

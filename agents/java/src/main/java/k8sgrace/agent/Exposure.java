@@ -37,9 +37,14 @@ final class Exposure {
     }
   }
 
+  /** A release script says "on" as soon as the port is open, which is before Spring is ready. */
+  static boolean isStarting() {
+    return Start.isWarming() || Settings.WAIT_FOR_ON && !Start.springIsReady();
+  }
+
   /** The app has yet to be let in for the first time. */
   static boolean isHeldBack() {
-    return Start.isWarming() || waitsForOn;
+    return isStarting() || waitsForOn;
   }
 
   static boolean mayBeListed() {

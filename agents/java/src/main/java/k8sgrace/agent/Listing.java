@@ -75,9 +75,9 @@ abstract class Listing {
     return wanted && Exposure.mayBeListed() ? State.IN : State.OUT;
   }
 
-  // An order says when it comes, but the end of a warm-up must be looked for.
+  // An order says when it comes, but the end of a start must be looked for.
   private boolean isAtRest() {
-    return !(wanted && Start.isWarming() && !Watcher.leaving) && agrees();
+    return !(wanted && Exposure.isStarting() && !Watcher.leaving) && agrees();
   }
 
   private void work() {

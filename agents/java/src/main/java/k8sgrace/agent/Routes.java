@@ -105,7 +105,12 @@ final class Routes {
   }
 
   private int checkCode() throws Exception {
-    return Exposure.checkCode(Start.isWarming() && isThisPod(exchange.peer()));
+    return Exposure.checkCode(Start.isWarming() && (isProbe() || isThisPod(exchange.peer())));
+  }
+
+  // The Pod's own startup probe, where a mesh has rewritten it to pass through its proxy.
+  private boolean isProbe() throws Exception {
+    return String.valueOf(exchange.header("User-Agent")).startsWith("kube-probe/");
   }
 
   // Not the whole of 127/8, since Istio's proxy brings other Pods' requests from 127.0.0.6.

@@ -3,7 +3,9 @@ package k8sgrace.agent;
 import java.util.Collections;
 import java.util.List;
 
-/** A kind of server. Only the watcher's thread asks it, and only once the app is leaving. */
+/**
+ * A kind of server. Only the watcher's thread asks it, and only while the app is leaving or down.
+ */
 interface Server {
   String name();
 

@@ -3,7 +3,7 @@ package k8sgrace.agent;
 /** What the environment asks of the agent's start and of its routes. A bad value asks nothing. */
 final class Settings {
   /** Empty on a VM, where there is no hook. */
-  static final String DIRECTORY = variable(Agent.DIRECTORY_VARIABLE);
+  static final String DIRECTORY = variable("K8S_GRACE_AGENT_DIR");
 
   static final String TOKEN = token();
   static final boolean TRUST_LOOPBACK = isOn("K8S_GRACE_TRUST_LOOPBACK");

@@ -1,6 +1,7 @@
 package k8sgrace.agent;
 
 import java.io.IOException;
+import java.nio.charset.StandardCharsets;
 import java.nio.file.Files;
 import java.nio.file.Path;
 import java.nio.file.Paths;
@@ -14,6 +15,9 @@ import java.util.concurrent.TimeUnit;
 final class Start {
   /** Each SpringApplication that is in its run(), which ends after its runners and listeners. */
   static final Map<Object, Thread> RUNS = new ConcurrentHashMap<>();
+
+  /** Where /proc/PID/stat has a process's start, among the fields that follow its name. */
+  private static final int START_TIME = 19;
 
   private static volatile boolean springReady;
   private static volatile boolean warmed;
@@ -34,12 +38,12 @@ final class Start {
     return springReady;
   }
 
-  /** A file from before this JVM was left by the container's last run. */
+  /** A file from before this JVM was left by the container's last run, unless it names this one. */
   static boolean isWarmed() {
     if (!warmed) {
       try {
         Path file = Paths.get(Settings.DIRECTORY, "warmed");
-        if (Files.getLastModifiedTime(file).toMillis() > Agent.BEGAN) {
+        if (Files.getLastModifiedTime(file).toMillis() > Agent.BEGAN || namesThisRun(file)) {
           warmed = true;
         }
       } catch (IOException notYet) {
@@ -47,6 +51,16 @@ final class Start {
       }
     }
     return warmed;
+  }
+
+  private static boolean namesThisRun(Path file) throws IOException {
+    String stat = text(Paths.get("/proc/1/stat"));
+    String[] afterName = stat.substring(stat.lastIndexOf(')') + 1).trim().split(" ");
+    return afterName.length > START_TIME && afterName[START_TIME].equals(text(file));
+  }
+
+  private static String text(Path file) throws IOException {
+    return new String(Files.readAllBytes(file), StandardCharsets.ISO_8859_1);
   }
 
   /** Whether a warm-up still keeps callers away. Its bound runs from the first such question. */
