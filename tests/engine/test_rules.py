@@ -166,6 +166,18 @@ CASES = {
     "dash with one command": ([safe(image="python:slim", command=["sh", "-c", "app"])], [SWALLOWS]),
     "some shell with one command": ([safe(command=["sh", "-c", "app"])], []),
     "a shell that traps": ([safe(command=["sh", "-c", "trap 'kill $!' TERM; app & wait"])], []),
+    "a shell that sets up and idles": (
+        [safe(command=["sh", "-c", "wg-quick up wg0 && sleep inf"])],
+        ["note shell-swallows-sigterm web"],
+    ),
+    "a shell that idles beside its app": (
+        [safe(command=["sh", "-c", "./serve & ./warm && sleep infinity"])],
+        [SWALLOWS],
+    ),
+    "a shell that answers with nc": (
+        [safe(command=["sh", "-c", 'while :; do echo "$(./status)" | nc -l -p 80; done'])],
+        [],
+    ),
     "a shell that runs no app": ([safe(command=["sh", "-c", "while :; do sleep 9; done"])], []),
     "Recreate": ([safe(outer={"strategy": {"type": "Recreate"}})], ["warning unsafe-rollout"]),
     "a percentage that rounds down": (

@@ -9,6 +9,9 @@ bash and BusyBox mostly exec a script's last command by themselves; dash, the `s
 Ubuntu, does not. So where the app comes last, only `sh` is reported: a single command if the
 image's name points to dash, and a longer script unless the name points to BusyBox.
 
+A script such as `wg-quick up wg0 && sleep infinity` gets only a note, because its commands have
+ended by the time it idles, and there may be no app left to signal.
+
 An agent needs no signal to drain the app, so a container that has one is not reported.
 
 ## Bad
@@ -34,7 +37,7 @@ from collections.abc import Iterator
 from ..hooks.argv import invocation, is_shell
 from ..model.workload import Container
 from ..planning.assessment import Assessment
-from .findings import Finding, Pointer, agent_drains, unless_an_agent
+from .findings import Finding, Pointer, agent_drains, as_a_note, unless_an_agent
 
 
 def check(subject: Assessment) -> Iterator[Finding]:
@@ -52,7 +55,15 @@ def check(subject: Assessment) -> Iterator[Finding]:
                 "put exec before the command that runs the app",
                 app.name,
             )
-            yield from unless_an_agent(finding, drained)
+            doubt = "its script ends by idling, so it may leave no app running" * _idles(app)
+            yield from unless_an_agent(as_a_note(finding, doubt), drained)
+
+
+def _idles(app: Container) -> bool:
+    from ..hooks.shell import read_entrypoint
+
+    entrypoint = read_entrypoint(invocation([*app.command, *app.args]).operands[0])
+    return entrypoint is not None and entrypoint.idles
 
 
 def _swallows(app: Container) -> bool:
