@@ -10,7 +10,10 @@ _TEST_DATA = (
     r"|__(snapshots?|tests)__"
 )
 _TESTS = ("test", "tests", "e2e")
-_ENVIRONMENT = r"(?i)(.*[-_])?(base|dev(elopment)?|stag(e|ing)|prod(uction)?|qa|uat|live)([-_].*)?"
+_ENVIRONMENT = (
+    r"(?i)(.*[-_])?(base|dev(elopment)?|stag(e|ing)|stg|(pre)?prod(uction)?|prd|qa|uat|acc|live)"
+    r"([-_].*)?"
+)
 _ENVIRONMENTS = r"(?i)(overlay|env|environment|cluster|stage|namespace|app)s?"
 
 

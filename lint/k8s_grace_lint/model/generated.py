@@ -6,8 +6,13 @@ import re
 from .source import STDIN, Source
 
 _HEADER = r"(?:[ \t]*(?:#.*|---[ \t]*\r?|\r)?\n){0,60}"
+# What follows "DO NOT EDIT" when it is a colleague's warning: a condition, a place or a field.
+_BY_A_PERSON = (
+    r"(?i:( this( file)?)?,? (without|unless|with kubectl|in the cluster)"
+    r"| the | this (line|value|field))| (?!this|auto|generated|manual|direct|by|or)[a-z]"
+)
 _SAYS_SO = (
-    r"(?m)DO NOT (EDIT|MODIFY)(?! THE | THIS (LINE|VALUE|FIELD))|@generated\b"
+    rf"(?m)DO NOT (EDIT|MODIFY)(?!{_BY_A_PERSON})|@generated\b"
     r"|(?i:do not (edit|modify)( this file| it)? *(directly|manually|by hand|[.!]|\r?$)"
     r"|^#\W*((code|file) )?((auto(matically)?[- ]?)generated|generated (file|code))\b"
     r"|^#\W*(code|file) generated\b"
@@ -20,7 +25,8 @@ def not_ours(source: Source) -> str:
     """ "generated" or "vendored" if it is, and otherwise empty."""
     if source.name == STDIN:
         return ""
-    header = re.match(_HEADER, source.text[:8192])
+    start = source.text[:8192]
+    header = re.match(_HEADER, start) if "#" in start else None
     if header and "#" in header[0] and re.search(_SAYS_SO, header[0]):
         return "generated"
     # Only the steps below the working directory count, since the repository may lie anywhere.
