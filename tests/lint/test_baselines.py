@@ -47,6 +47,15 @@ def test_an_entry_excuses_only_its_own_overlay(project, kustomize):
     assert [entry["deployed_from"] for entry in run.json["stale_baseline"]] == ["prod"]
 
 
+def test_an_entry_excuses_one_copy_of_a_base_that_an_overlay_holds_twice(project, kustomize):
+    project.write(TREE | {"kustomization.yaml": "resources: [dev]"})
+    project.write({"prod/kustomization.yaml": "resources: []"}).lint("--write-baseline=known.json")
+    project.write(TREE | {"kustomization.yaml": "resources: [dev, prod]"})
+    assert [x["namespace"] for x in project.report(*KNOWN).json["findings"]] == ["prod"]
+    project.lint("--write-baseline=known.json")
+    assert project.lint(*KNOWN).status == 0
+
+
 def test_an_entry_excuses_only_its_own_release(project, helm):
     project.write(CHART | {"apps.yaml": text(application("dev"))})
     project.lint("--write-baseline", "known.json")

@@ -124,8 +124,9 @@ class Baseline(NamedTuple):
 
 
 def _builds(diagnostic: Diagnostic) -> list[Diagnostic]:
-    """One for each scope."""
-    return list({build.scope: build for build in diagnostic.builds}.values()) or [diagnostic]
+    """One for each object that is deployed. A kustomization may make several of one base."""
+    deployed = {(build.scope, build.namespace, build.name): build for build in diagnostic.builds}
+    return list(deployed.values()) or [diagnostic]
 
 
 def _key(diagnostic: Diagnostic, directory: str) -> Identity:
