@@ -125,7 +125,7 @@ def _obstacle(builds: Sequence[Result], sleeps: Collection[str]) -> str:
     if whose := not_ours(first.origin.source):
         return f"its file is {whose}, so the change belongs in a kustomize patch"
     if any(build.located.unsure for build in builds):
-        return "an overlay that could not be built may change its hooks or its grace period"
+        return "a patch that could not be applied may change its hooks or its grace period"
     if first.trace and lacks_image(entry.workload.pod):
         return "it is put together from patches"
     if not all(_stops_alike(entry.workload, build.located.workload) for build in builds):

@@ -24,10 +24,12 @@ from .relating import (
     Context,
     Summary,
     context_of,
+    deployers_in,
     in_whole_repository,
     relate,
     releases_elsewhere,
     summarise,
+    with_doubts,
 )
 from .rendering import render_charts, render_overlays
 from .suppress import suppress, wanted_for_fix
@@ -103,10 +105,10 @@ def _examine(policy: Policy, stdin: bytes | None, renders: Renders, keep_results
     ]
 
     def between(summaries: list[Summary]) -> Context:
-        context = context_of(summaries, rendered, policy, renders)
-        deployers = [x for objects in rendered.sets for x in objects.deployers]
-        deployers += [x for summary in summaries for x in summary.deployers]
         elsewhere = releases_elsewhere(summaries, inputs, policy, renders)
+        has_releases = any(elsewhere) or bool(inputs.helmfiles)
+        context = context_of(summaries, rendered, has_releases, policy, renders)
+        deployers = deployers_in(summaries, rendered.sets)
         # These join the first share, which stays in this process.
         rendered.sets.extend(
             render_charts(inputs, deployers, context.neighbours, elsewhere, policy, renders)
@@ -132,8 +134,8 @@ def _parse(share: _Share) -> tuple[_Parsed, Summary]:
 def _check(
     parsed: _Parsed, context: Context, policy: Policy, stdin: bytes | None, keep_results: bool
 ) -> _Outcome:
-    plain = relate(parsed.manifests, context)
-    checked = check_sets(plain, parsed.rendered, policy)
+    plain = with_doubts(relate(parsed.manifests, context), context)
+    checked = check_sets(plain, [with_doubts(x, context) for x in parsed.rendered], policy)
     checked = suppress(checked, policy, stdin)
     report = report_of(checked, policy)
     return _Outcome(report, checked.results, context) if keep_results else _Outcome(report, [])

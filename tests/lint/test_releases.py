@@ -4,7 +4,7 @@ import json
 
 import pytest
 
-from support.lint import CHART, NO_HOOK, TEMPLATE, TOO_LONG
+from support.lint import CHART, NO_HOOK, TEMPLATE, TOO_LONG, UNSAFE
 from support.scenes import other, text
 
 pytestmark = pytest.mark.usefixtures("helm")
@@ -311,3 +311,76 @@ def test_kustomize_may_run_helm_but_not_pass_it_any_flag(project, kustomize, nam
     run = project.report("kustomization.yaml")
     assert run.rules == rules
     assert name == "web" or "does not pass --kubeconfig" in run.json["unchecked"][0]["reason"]
+
+
+COMMIT = "--as-found", "--with-repository"
+
+
+@pytest.mark.parametrize("built", [False, True])
+def test_a_commit_meets_the_values_in_a_config_map(project, kustomize, built):
+    files = {
+        "apps/release.yaml": text(flux(valuesFrom=[FROM_MAP])),
+        "apps/values.yaml": text(config_map(**{"values.yaml": "wait: 45"})),
+        "other.yaml": text(config_map(a="b") | {"metadata": {"name": "other"}}),
+    }
+    if built:
+        files["apps/kustomization.yaml"] = "resources: [release.yaml, values.yaml]"
+    project.write(REPOSITORY | files)
+    for changed in "apps/values.yaml", "chart/values.yaml":
+        assert project.report(*COMMIT, changed).places == [TOO_LONG]
+    assert project.report(*COMMIT, "other.yaml").places == []
+
+
+def test_a_dollar_in_a_values_file_does_not_excuse_a_release_that_fails(project):
+    files = {
+        "chart/templates/host.yaml": '# {{ required "a host" .Values.host }}',
+        "envs/prod.yaml": "options: -Dhome=${HOME}",
+        "app.yaml": text(argo(source(valueFiles=["/envs/prod.yaml"]))),
+    }
+    assert project.write(REPOSITORY | files).report().rules == ["unrendered-template"]
+
+
+def test_a_missing_dependency_does_not_excuse_a_template_that_does_not_parse(project):
+    needs = "dependencies: [{name: db, version: 1.0.0, repository: 'oci://example.invalid/c'}]"
+    files = {
+        "chart/Chart.yaml": CHART["chart/Chart.yaml"] + needs,
+        "chart/templates/bad.yaml": "{{ if }",
+    }
+    assert project.write(REPOSITORY | files).report("--offline").rules == ["unrendered-template"]
+
+
+ADDS_A_HOOK = """\
+kind: Deployment
+metadata: {name: web}
+spec: {template: {spec: {containers: [{name: web, lifecycle: {preStop: {exec: {command: [x]}}}}]}}}
+"""
+FLUX_BUILDS = "kustomize.toolkit.fluxcd.io/v1", "Kustomization"
+PATCHERS = {
+    "Flux's patch": (other(*FLUX_BUILDS, path="./apps", patches=[{"patch": ADDS_A_HOOK}]), "error"),
+    "Flux's component": (other(*FLUX_BUILDS, path="./apps", components=["../hook"]), "warning"),
+    "Argo's patch": (
+        argo(
+            {"path": "apps", "kustomize": {"patches": [PATCHED[0] | {"target": {"name": "web"}}]}}
+        ),
+        "error",
+    ),
+}
+
+
+@pytest.mark.parametrize(("deployer", "of_the_other"), PATCHERS.values(), ids=PATCHERS)
+def test_a_hook_that_its_deployer_may_patch_is_not_written(
+    project, kustomize, deployer, of_the_other
+):
+    files = {
+        "cluster.yaml": text(deployer),
+        "apps/kustomization.yaml": "resources: [web.yaml, zoo.yaml]",
+        "apps/web.yaml": UNSAFE,
+        "apps/zoo.yaml": UNSAFE.replace("web", "zoo"),
+        "hook/kustomization.yaml": "kind: Component\npatches: [{path: hook.yaml}]",
+        "hook/hook.yaml": ADDS_A_HOOK,
+    }
+    found = project.write(files).report().json["findings"]
+    assert [x["severity"] for x in found] == ["warning", of_the_other]
+    for paths in [], ["apps"], [*COMMIT, "apps/web.yaml"]:
+        assert "a patch that could not be applied" in project.lint("--fix", *paths).err
+    assert project.read("apps/web.yaml") == UNSAFE

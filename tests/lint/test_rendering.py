@@ -256,7 +256,7 @@ def test_without_kustomize_a_patched_base_is_neither_an_error_nor_edited(project
     run = project.write(TREE | PROD).report("--fix", path, env={"PATH": "/nonexistent"})
     assert project.read("base/web.yaml") == UNSAFE
     assert [finding["severity"] for finding in run.json["findings"]] == ["warning"]
-    assert "could not be built" in run.err
+    assert "could not be applied" in run.err
 
 
 def test_without_kustomize_a_base_that_nothing_patches_is_fixed(project):

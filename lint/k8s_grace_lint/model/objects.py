@@ -73,6 +73,13 @@ class Unchecked(NamedTuple):
     fails: bool = False  # even without --strict
 
 
+class ConfigMap(NamedTuple):
+    """One that may hold the values of a release."""
+
+    file: str
+    data: object
+
+
 class Deployer(NamedTuple):
     """An object that deploys others from elsewhere, such as a HelmRelease."""
 
@@ -80,7 +87,7 @@ class Deployer(NamedTuple):
     line: int
     value: Object
     # By namespace and name, those that were rendered with it. None: it is in a plain file.
-    config_maps: Mapping[tuple[str, str], object] | None = None
+    config_maps: Mapping[tuple[str, str], ConfigMap] | None = None
     built_by: str = ""  # the kustomization that gave it its final form
 
     def unchecked(self, reason: str) -> Unchecked:

@@ -6,7 +6,7 @@ process makes its files into a set of objects.
 
 import os
 from collections.abc import Collection, Iterable, Iterator, Sequence
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from k8s_grace_engine.checking import examine
 from k8s_grace_engine.inventory import Inventory, Neighbour
@@ -20,6 +20,9 @@ from ..policy import Policy
 from ..rendering import Rendered
 from .owners import Ownership, ownership_of, repeats
 from .routes import shared_routes
+
+if TYPE_CHECKING:
+    from ..releases.patched_hooks import Patched
 
 
 class Summary(NamedTuple):
@@ -35,6 +38,7 @@ class Context(NamedTuple):
     neighbours: list[Neighbour]
     repeated: Collection[Ownership]  # another workload stands for these
     unsure: Collection[str]  # the files that a patch which was not applied may change
+    patched: Sequence["Patched"] = ()
 
 
 def summarise(manifests: Iterable[Manifest]) -> Summary:
@@ -50,18 +54,24 @@ def summarise(manifests: Iterable[Manifest]) -> Summary:
 
 
 def context_of(
-    summaries: list[Summary], rendered: Rendered, policy: Policy, renders: Renders
+    summaries: list[Summary],
+    rendered: Rendered,
+    has_releases: bool,
+    policy: Policy,
+    renders: Renders,
 ) -> Context:
+    """`has_releases` is for those that neither the files nor the overlays hold."""
     names = [file.name for file in rendered.plain]
     by_file = {name: found for part in summaries for name, found in part.neighbours.items()}
     # In the order of the files, so that nothing depends on how they were shared out.
     neighbours = [neighbour for name in names for neighbour in by_file.get(name, ())]
     workloads = [workload for part in summaries for workload in part.workloads]
     neighbours += shared_routes(rendered.sets)
-    deploys = any(x.deployers for x in summaries) or any(x.built_by for x in rendered.sets)
+    deployers = deployers_in(summaries, rendered.sets)
+    deploys = bool(deployers) or any(x.built_by for x in rendered.sets)
     # A change to other files need not wait for it.
-    if policy.with_repository and (workloads or deploys):
-        from .repository import other_manifests, other_routes
+    if policy.with_repository and (workloads or deploys or has_releases):
+        from .repository import other_manifests, other_routes, patching_deployers
 
         named = [name for name in names if name != STDIN]
         owned = any(workload.owner for workload in workloads)
@@ -69,17 +79,47 @@ def context_of(
         neighbours += [neighbour for found in others.neighbours.values() for neighbour in found]
         neighbours += other_routes(policy, renders)
         workloads += others.workloads
-    return Context(neighbours, repeats(workloads), rendered.unsure)
+        deployers += patching_deployers(policy)
+    return Context(neighbours, repeats(workloads), rendered.unsure, _patched(deployers))
+
+
+def deployers_in(summaries: list[Summary], rendered: list[ObjectSet]) -> list[Deployer]:
+    return [
+        *(x for objects in rendered for x in objects.deployers),
+        *(x for summary in summaries for x in summary.deployers),
+    ]
+
+
+def _patched(deployers: list[Deployer]) -> list["Patched"]:
+    if not deployers:
+        return []
+    from ..releases.patched_hooks import patched_by  # slow to load
+
+    return list(set(patched_by(deployers)))
+
+
+def with_doubts(objects: ObjectSet, context: Context) -> ObjectSet:
+    """A workload is unsure if what deploys it may patch its hooks."""
+    if not context.patched:
+        return objects
+    return objects._replace(workloads=[_with_doubt(x, context.patched) for x in objects.workloads])
+
+
+def _with_doubt(located: LocatedWorkload, patched: Sequence["Patched"]) -> LocatedWorkload:
+    return located._replace(unsure=True) if any(x.covers(located) for x in patched) else located
 
 
 def releases_elsewhere(
     summaries: list[Summary], inputs: Inputs, policy: Policy, renders: Renders
 ) -> Elsewhere:
-    if policy.with_repository and (inputs.charts or any(part.other_files for part in summaries)):
-        from .repository import other_releases
+    if not policy.with_repository:
+        return Elsewhere()
+    from .repository import has_config_map, other_releases
 
-        return other_releases(policy, inputs, renders)
-    return Elsewhere()
+    may_be_values = any(x.other_files for x in summaries) or any(map(has_config_map, inputs.files))
+    return (
+        other_releases(policy, inputs, renders) if inputs.charts or may_be_values else Elsewhere()
+    )
 
 
 def in_whole_repository(
@@ -91,7 +131,7 @@ def in_whole_repository(
 ) -> Iterator[Result]:
     """Each workload that may be fixed once more, as a run on the whole would see it.
 
-    A fix must also suit a load balancer in a file that it was not given.
+    A fix must also suit a load balancer, or a patch of Flux's, in a file that it was not given.
     """
     root = repository_of(".")
     if policy.with_repository or not root or root in map(os.path.abspath, policy.paths):
@@ -100,20 +140,21 @@ def in_whole_repository(
     due = plain + [x for x in results if x.located.built_by and not x.located.release]
     if not due:
         return
-    from .repository import other_manifests, other_routes
+    from .repository import other_manifests, other_routes, patching_deployers
 
+    patched = _patched(patching_deployers(policy))
     manifests = other_manifests(policy, named, (), False)
     others = [
         *(x for manifest in manifests for x in manifest.neighbours),
         *other_routes(policy, renders),
     ]
     shared = Inventory([*context.neighbours, *others])
-    for result in due if others else ():
-        located = result.located
+    for result in due if others or patched else ():
+        located = _with_doubt(result.located, patched)
         settings = policy.settings_for((result.file, located.built_by), located.workload)
         near = located.inventory(result.subject.inventory, shared)
         subject = examine(located.workload, settings, near, policy.assume_webhook)
-        yield result._replace(subject=subject, findings=[], reported=False)
+        yield result._replace(located=located, subject=subject, findings=[], reported=False)
 
 
 def relate(manifests: list[Manifest], context: Context) -> ObjectSet:

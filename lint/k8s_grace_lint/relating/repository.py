@@ -12,7 +12,7 @@ from k8s_grace_engine.inventory import NEIGHBOUR_KINDS, Neighbour, is_route
 from ..files import text_of
 from ..inputs import Inputs, find_inputs
 from ..inputs.directories import repository_of
-from ..model.objects import SERVING_KIND, Elsewhere, Manifest, Renders
+from ..model.objects import SERVING_KIND, Deployer, Elsewhere, Manifest, Renders
 from ..model.source import Source
 from ..parsing import parse_files
 from ..parsing.manifests import read_text
@@ -58,6 +58,22 @@ def other_routes(policy: Policy, renders: Renders) -> Iterator[Neighbour]:
             paths.append(os.path.relpath(known.tree(root)[0].file))
     narrowed = policy._replace(paths=paths, as_found=True, fix=None)
     yield from shared_routes(render_overlays(find_inputs(narrowed), narrowed, renders).sets)
+
+
+def patching_deployers(policy: Policy) -> list[Deployer]:
+    """Those that may patch a hook, as they are written. No overlay is built for this."""
+    deployers: list[Deployer] = []
+    for name in _everything(policy).files:
+        text = text_of(name)
+        if re.search(r"kustomize\.toolkit\.fluxcd\.io/|argoproj\.io/", text) and (
+            "patches" in text or "components" in text
+        ):
+            deployers += read_text(Source(name, text), named=False).deployers
+    return deployers
+
+
+def has_config_map(name: str) -> bool:
+    return re.search(r"\bkind\W+ConfigMap\b", text_of(name)) is not None
 
 
 def other_releases(policy: Policy, inputs: Inputs, renders: Renders) -> Elsewhere:

@@ -10,7 +10,7 @@ from k8s_grace_engine.inventory import Named, Neighbour
 from k8s_grace_engine.inventory.by_directory import nearest
 from k8s_grace_engine.reading.known_kinds import group_of
 
-from ..model.objects import Deployer
+from ..model.objects import ConfigMap, Deployer
 from ..parsing.manifests import documents_in, read_file
 from ..parsing.values import Document
 from . import argo, flux
@@ -43,7 +43,7 @@ def releases_in(
 def _deployed_by(deployer: Deployer, config_maps: _ConfigMaps) -> Iterable[Deployed]:
     match group_of(deployer.value), deployer.value["kind"]:
         case "helm.toolkit.fluxcd.io", _:
-            return [flux.helm_release(deployer, partial(_data_of, deployer, config_maps))]
+            return [flux.helm_release(deployer, partial(_config_map, deployer, config_maps))]
         case "kustomize.toolkit.fluxcd.io", _:
             return [flux.kustomization(deployer)]
         case "argoproj.io", "Application":
@@ -53,7 +53,7 @@ def _deployed_by(deployer: Deployer, config_maps: _ConfigMaps) -> Iterable[Deplo
     return [deployer.unchecked("its controller fetches or renders what it deploys")]
 
 
-def _data_of(deployer: Deployer, config_maps: _ConfigMaps, name: str) -> object:
+def _config_map(deployer: Deployer, config_maps: _ConfigMaps, name: str) -> ConfigMap | None:
     """A neighbour keeps only short values, so a plain file is read again for this."""
     key = dig_text(deployer.value, "metadata", "namespace") or "default", name
     if deployer.config_maps is not None:
@@ -63,5 +63,5 @@ def _data_of(deployer: Deployer, config_maps: _ConfigMaps, name: str) -> object:
     source = read_file(found.origin.file).source
     for document in documents_in(source.text):
         if isinstance(document, Document) and source.line_of(document.start) == found.origin.line:
-            return dig(document.value, "data")
+            return ConfigMap(source.name, dig(document.value, "data"))
     return None

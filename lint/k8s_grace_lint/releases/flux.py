@@ -1,10 +1,11 @@
 """Flux's HelmRelease and Kustomization."""
 
+import os
 from collections.abc import Callable
 
 from k8s_grace_engine.base.fields import dig, dig_list, dig_text
 
-from ..model.objects import Deployer
+from ..model.objects import ConfigMap, Deployer
 from .patches import may_change_findings
 from .release import (
     UNKNOWN,
@@ -46,8 +47,8 @@ _KUSTOMIZATION_KEYS = (
 ).split()
 
 
-def helm_release(deployer: Deployer, config_map: Callable[[str], object]) -> Release:
-    """`config_map` gives the data of one beside it, or None. Raises NotLocal."""
+def helm_release(deployer: Deployer, config_map: Callable[[str], ConfigMap | None]) -> Release:
+    """`config_map` finds one that is deployed with it, by its name. Raises NotLocal."""
     metadata, spec = deployer.value.get("metadata"), deployer.value.get("spec")
     root, path = _local_chart(deployer)
     template = dig(spec, "chart", "spec")
@@ -56,13 +57,15 @@ def helm_release(deployer: Deployer, config_map: Callable[[str], object]) -> Rel
     values: list[str | Inline] = [
         *existing(files, dig(template, "ignoreMissingValuesFiles") is True)
     ]
-    flags, unseen = [], []
+    flags, unseen, config_map_files = [], [], []
     keys = other_keys(spec, _RELEASE_KEYS) + other_keys(template, _CHART_KEYS, "chart.spec.")
     for source in dig_list(spec, "valuesFrom"):
         keys += other_keys(source, _VALUES_FROM_KEYS, "valuesFrom.")
         kind, name = dig_text(source, "kind"), dig_text(source, "name")
-        data = config_map(name) if kind == "ConfigMap" else None
-        text = dig(data, dig_text(source, "valuesKey") or "values.yaml")
+        found = config_map(name) if kind == "ConfigMap" else None
+        if found:
+            config_map_files.append(found.file)
+        text = dig(found and found.data, dig_text(source, "valuesKey") or "values.yaml")
         if text is None and dig(source, "optional") is True and kind == "ConfigMap":
             continue
         if target := dig_text(source, "targetPath"):  # which wins even over spec.values
@@ -84,6 +87,7 @@ def helm_release(deployer: Deployer, config_map: Callable[[str], object]) -> Rel
         listed(unseen, keys),
         own_values=not files,  # Flux writes their merge over the chart's values.yaml
         variant=(namespace := dig_text(metadata, "namespace")) and f"in {namespace}",
+        config_map_files=tuple(map(os.path.realpath, config_map_files)),
     )
 
 

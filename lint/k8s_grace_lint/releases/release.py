@@ -9,7 +9,6 @@ from typing import NamedTuple
 
 from k8s_grace_engine.inventory import Origin, Reference
 
-from ..files import text_of
 from ..inputs.directories import ancestors, is_inside, repository_of
 from ..model.objects import Scope, Unchecked
 from ..parsing.manifests import read_file
@@ -51,11 +50,15 @@ class Release(NamedTuple):
     built_by: str = ""  # the kustomization that gave it its final form
     own_values: bool = True  # False: the chart's values.yaml does not count
     variant: str = ""  # tells it from the other releases that are written in the same place
+    config_map_files: Sequence[str] = ()  # the real paths of those that gave it values
 
     @property
     def is_whole(self) -> bool:
-        """Whether helm gets all that it gets in the cluster, with no variable still to fill in."""
-        texts = [x.text if isinstance(x, Inline) else text_of(x) for x in self.values]
+        """Whether helm gets all that it gets in the cluster, with no variable still to fill in.
+
+        Only a manifest can have one: a values file goes to helm as it is written.
+        """
+        texts = [x.text for x in self.values if isinstance(x, Inline)]
         return not self.lacks and not any("${" in text for text in (*texts, *self.flags))
 
     @property

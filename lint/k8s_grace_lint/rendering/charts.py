@@ -137,6 +137,7 @@ class _Plan:
 
     def _uses_given(self, item: Render | Release) -> bool:
         files = [os.path.realpath(path) for path in item.values if isinstance(path, str)]
+        files += item.config_map_files if isinstance(item, Release) else ()
         return not self._given.isdisjoint([*self.parts(item.chart), *files])
 
 

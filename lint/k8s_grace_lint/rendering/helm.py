@@ -136,7 +136,7 @@ def _objects(
     names = ", ".join(dict.fromkeys(x.name for x in absent))
     fetch = f"run helm dependency build {item.chart}"
     if isinstance(output, NotRendered):
-        if absent and output.ran:
+        if absent and output.ran and not _is_bad_template(output):
             reason = f"it needs {names}, which was not fetched: {output.cause}"
             return ObjectSet(unchecked=[about._replace(reason=reason, help=fetch)])
         return _failure(item, about, output, template, policy)
@@ -236,9 +236,7 @@ def _failure(
         is_broken = item.is_whole
     else:
         given = item in policy.renders or policy.helm_values or policy.helm_assignments
-        is_broken = (
-            bool(given) or re.search(r"(?<!YAML )parse error (at|in) ", error.cause) is not None
-        )
+        is_broken = bool(given) or _is_bad_template(error)
     if blamed := re.search(r"YAML parse error on [^/\s]+/(\S+): ", error.cause):
         about = about._replace(help="run helm template --debug to see the YAML that it makes")
         if not isinstance(item, Release):
@@ -251,6 +249,11 @@ def _failure(
         problems=[problem for path in files for problem in read_file(path).problems],
         unchecked=[about._replace(severity="error") if is_broken else about],
     )
+
+
+def _is_bad_template(error: NotRendered) -> bool:
+    """No value and no dependency can mend a template's syntax."""
+    return re.search(r"(?<!YAML )parse error (at|in) ", error.cause) is not None
 
 
 def _on_disk(chart: str, name: str) -> str:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from k8s_grace_engine.base.fields import dig, dig_text
 from k8s_grace_engine.inventory import Neighbour, Origin, moved
 
-from ..model.objects import Deployer, Manifest
+from ..model.objects import ConfigMap, Deployer, Manifest
 from ..model.source import Source
 from ..parsing.manifests import documents_in
 from ..parsing.values import Document
@@ -22,15 +22,17 @@ def traced_neighbours(output: Manifest, trace: Tracer) -> Iterator[Neighbour]:
 
 
 def traced_deployers(output: Manifest, trace: Tracer, built_by: str = "") -> Iterator[Deployer]:
-    documents = documents_in(output.source.text) if output.deployers else ()
-    config_maps = {
-        (dig_text(metadata, "namespace") or "default", dig_text(metadata, "name")): x.value.get(
-            "data"
-        )
-        for x in documents
-        if isinstance(x, Document) and dig(x.value, "kind") == "ConfigMap"
-        for metadata in [x.value.get("metadata")]
-    }
+    config_maps = dict(_config_maps(output, trace)) if output.deployers else {}
     for _, at, value, *_ in output.deployers:
         source, line = trace(value["kind"], dig_text(value, "metadata", "name"), at)
         yield Deployer(source.name, line, value, config_maps, built_by)
+
+
+def _config_maps(output: Manifest, trace: Tracer) -> Iterator[tuple[tuple[str, str], ConfigMap]]:
+    for document in documents_in(output.source.text):
+        if isinstance(document, Document) and dig(document.value, "kind") == "ConfigMap":
+            metadata = dig(document.value, "metadata")
+            namespace, name = dig_text(metadata, "namespace"), dig_text(metadata, "name")
+            source, _ = trace("ConfigMap", name, output.source.line_of(document.start))
+            data = dig(document.value, "data")
+            yield (namespace or "default", name), ConfigMap(source.name, data)
