@@ -3,7 +3,6 @@
 from collections import Counter, defaultdict
 from collections.abc import Iterator, Sequence
 
-from .mending import may_lose_more, mending_of
 from .model.generated import not_ours
 from .model.objects import FileFinding, Unchecked
 from .model.origins import by_origin
@@ -80,12 +79,14 @@ def _is_plain(result: Result) -> bool:
     """A native sleep in a Pod's only container, which has no hook, harms nothing. Most are such."""
     pod = result.subject.pod
     is_bare = len(pod.containers) == 1 and not (pod.sidecars or pod.containers[0].hook)
-    is_hindered = may_lose_more(result) or not_ours(result.located.source)
+    is_hindered = result.may_lose_more or not_ours(result.located.source)
     return is_bare and result.subject.settings.native_sleep and not is_hindered
 
 
 def _promising(made: list[Diagnostic], builds: list[Result], policy: Policy) -> list[Diagnostic]:
     """Only what --fix will indeed do is called fixable."""
+    from .mending import mending_of  # which a run on plain workloads never loads
+
     if any(item.fixable for item in made) and mending_of(builds, policy).obstacle:
         return [item._replace(fixable=False) for item in made]
     return made

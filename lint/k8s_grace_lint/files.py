@@ -8,8 +8,6 @@ from contextlib import suppress
 from io import BufferedIOBase, RawIOBase
 from typing import BinaryIO
 
-import webencodings
-
 MAX_FILE_BYTES = 64 * 1024 * 1024
 
 
@@ -23,6 +21,10 @@ def read_bytes(file: BinaryIO | BufferedIOBase | RawIOBase) -> bytes:
 
 
 def decoded(data: bytes) -> str:
+    if data.isascii():
+        return data.decode()
+    import webencodings
+
     text: str = webencodings.decode(data, webencodings.UTF8)[0]
     return text
 

@@ -9,7 +9,6 @@ from k8s_grace_engine.planning.budget import Budget, Sleep
 from k8s_grace_engine.planning.edits import Edit, edits_for
 from k8s_grace_engine.protection import protection_of
 from k8s_grace_engine.reading.known_kinds import lacks_image
-from k8s_grace_engine.rules import RULES
 from k8s_grace_engine.rules.findings import Finding
 from k8s_grace_engine.traffic import injection_choice
 
@@ -63,14 +62,9 @@ def mending_of(builds: Sequence[Result], policy: Policy) -> Mending:
     return Mending(written, edits, left=list({x.rule: 0 for _, causes in left for x in causes}))
 
 
-def may_lose_more(result: Result) -> bool:
-    """Whether it has a finding that no fix mends, under a rule that loses requests."""
-    return any(not x.fixable and RULES[x.rule].loses_requests for x in result.findings)
-
-
 def _causes_left(build: Result) -> list[Finding]:
     """Those of the verdict that --fix cannot mend, and that nobody has accepted."""
-    if not may_lose_more(build) or (verdict := protection_of(build.subject)).state == "no-traffic":
+    if not build.may_lose_more or (verdict := protection_of(build.subject)).state == "no-traffic":
         return []
     causes = {(x.rule, x.container) for x in verdict.causes}
     return [x for x in build.findings if not x.fixable and (x.rule, x.container) in causes]

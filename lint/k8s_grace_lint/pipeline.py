@@ -33,11 +33,11 @@ from .relating import (
 )
 from .rendering import render_charts, render_overlays
 from .suppress import suppress, wanted_for_fix
-from .suppress.baseline import Baseline, accept_all, read_baseline
 from .terminal import with_progress
 
 if TYPE_CHECKING:
     from .fixing import Edited
+    from .suppress.baseline import Baseline
 
 
 class _Share(NamedTuple):
@@ -62,7 +62,11 @@ class _Outcome(NamedTuple):
 
 def lint(policy: Policy) -> int:
     """The exit status. Raises SettingError."""
-    baseline = read_baseline(policy.baseline) if policy.baseline else None
+    baseline = None
+    if policy.baseline:
+        from .suppress.baseline import read_baseline
+
+        baseline = read_baseline(policy.baseline)
     stdin = read_bytes(sys.stdin.buffer) if policy.reads_stdin else None
 
     renders = Renders({}, {})
@@ -79,6 +83,8 @@ def lint(policy: Policy) -> int:
     if policy.fix == "write":  # it has done what it can
         report = with_nothing_fixable(report)
     if policy.new_baseline:
+        from .suppress.baseline import accept_all
+
         report = accept_all(report, policy.new_baseline, policy.paths)
     elif baseline:
         report = baseline.excusing(report, policy)
@@ -144,7 +150,7 @@ def _check(
 def _fix(
     outcome: _Outcome,
     policy: Policy,
-    baseline: Baseline | None,
+    baseline: "Baseline | None",
     stdin: bytes | None,
     renders: Renders,
 ) -> tuple[list["Edited"], bytes | None]:

@@ -2,6 +2,7 @@
 
 import argparse
 import os
+import re
 from typing import Any, NamedTuple
 
 from .settings import SPELLINGS, SettingError, Settings, changed
@@ -25,6 +26,9 @@ LINTER_KEYS = frozenset(
         "allow-unchecked",
     }
 )
+
+# Every way in which TOML can lead to tool.k8s-grace. Most files name us only as a dependency.
+_MAY_HAVE_OUR_TABLE = r"""tool["' \t]*(\.["' \t]*k8s-grace|[]=])"""
 
 
 class Config(NamedTuple):
@@ -91,7 +95,7 @@ def _table(path: str) -> dict[str, Any] | None:
     except OSError as error:
         raise SettingError(f"{path}: {error.strerror}") from None
     shared_file = os.path.basename(path) == "pyproject.toml"
-    if shared_file and "k8s-grace" not in text:
+    if shared_file and not ("k8s-grace" in text and re.search(_MAY_HAVE_OUR_TABLE, text)):
         return None
 
     import tomllib

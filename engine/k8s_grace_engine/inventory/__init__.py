@@ -110,6 +110,8 @@ class Inventory:
 
     def _selecting(self, workload: Workload) -> list[Service]:
         """Of each name, the nearest."""
+        if not self._in_namespace:
+            return []
         found = [
             service
             for nearby in self._services.selecting(workload)

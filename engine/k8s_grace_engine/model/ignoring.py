@@ -13,7 +13,7 @@ def rule_names(value: str) -> list[str]:
 
 
 def ignored_by_annotation(workload: Workload, rule: str, container: str | None) -> bool:
-    for annotations in workload.annotations, workload.pod.annotations:
+    for annotations in filter(None, (workload.annotations, workload.pod.annotations)):
         for key in (IGNORE, f"{IGNORE}.{container}") if container else (IGNORE,):
             if key in annotations and {rule, ALL}.intersection(rule_names(annotations[key])):
                 return True

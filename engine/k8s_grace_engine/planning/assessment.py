@@ -1,7 +1,7 @@
 """A workload together with all that has been concluded about it."""
 
 from collections.abc import Mapping
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from ..base.fields import Path
 from ..base.settings import NONE, Settings, for_namespace, for_pod
@@ -15,7 +15,6 @@ from ..model.workload import DEFAULT_GRACE, Container, Pod, Workload
 from ..traffic import QUEUE_WORKER, Traffic, injection_choice, traffic_to
 from ..traffic.lags import Lag, routing_lag
 from ..traffic.meshes import PlainProxy, plain_proxy
-from .agents.choice import Refusal, choose
 from .budget import (
     Budget,
     grace_limit,
@@ -26,7 +25,10 @@ from .budget import (
     planned_variables,
     serving_time,
 )
-from .warm_up import Mistake, WarmUp, plan_warm_up
+
+if TYPE_CHECKING:  # A workload that asks for no agent and no warm-up loads neither.
+    from .agents.choice import Refusal
+    from .warm_up import Mistake, WarmUp
 
 
 class Assessment(NamedTuple):
@@ -56,9 +58,11 @@ class Assessment(NamedTuple):
     def plain_proxy(self) -> PlainProxy | None:
         return plain_proxy(self.workload, self.settings, self.inventory)
 
-    def warm_up(self) -> tuple[WarmUp | None, list[Mistake]]:
+    def warm_up(self) -> "tuple[WarmUp | None, list[Mistake]]":
         if WARM_UP not in self.pod.annotations:
             return None, []
+        from .warm_up import plan_warm_up
+
         return plan_warm_up(self.pod, self.traffic, self.settings, why_left_alone(self))
 
     def may_have_grace(self, seconds: int) -> bool:
@@ -106,12 +110,14 @@ def why_left_alone(subject: Assessment) -> str:
 
 def assess_for_webhook(
     workload: Workload, settings: Settings, kept: Mapping[str, str] | None = None
-) -> tuple[Assessment, list[Refusal]]:
+) -> tuple[Assessment, list["Refusal"]]:
     """With the budget that the webhook gives it, and why any agent that it asks for is refused."""
     subject = assess(workload, settings)
     pod = subject.pod
     if not (pod.annotations or pod.grace_source) and settings.agent == NONE:
         return subject, []
+    from .agents.choice import choose
+
     runtimes, refusals = choose(
         pod, subject.traffic, subject.settings, why_left_alone(subject), kept
     )

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterator
+from functools import lru_cache
 
 from ..base.fields import Object, dig, dig_list, dig_text
 from ..hooks.agent import MOUNT
@@ -55,7 +56,7 @@ def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
             annotations and dig_text(annotations, _APPARMOR + name).startswith("localhost/")
         ):
             yield "own-profile", name
-        if "resources" in container and _is_small(dig(container, "resources", "limits", "memory")):
+        if _is_small(str(dig(container, "resources", "limits", "memory"))[:20]):
             yield "little-memory", name
         if "startupProbe" in container and _is_beyond_warm_up(container["startupProbe"]):
             yield "startup-probe", name
@@ -64,7 +65,9 @@ def _obstacles(spec: Object, metadata: object) -> Iterator[tuple[str, str]]:
 def _may_run_on_spot_nodes(spec: Object) -> bool:
     if "nodeSelector" in spec and any(dig(spec, "nodeSelector", k) == v for k, v in _SPOT.items()):
         return True
-    if any(dig_text(entry, "key") in _SPOT for entry in dig_list(spec, "tolerations")):
+    if "tolerations" in spec and any(
+        dig_text(entry, "key") in _SPOT for entry in dig_list(spec, "tolerations")
+    ):
         return True
     if "affinity" not in spec:
         return False
@@ -91,8 +94,9 @@ def _is_beyond_warm_up(probe: object) -> bool:
     return any(dig(probe, *at) for at in [("grpc",), ("httpGet", "host"), ("tcpSocket", "host")])
 
 
-def _is_small(limit: object) -> bool:
-    match = re.fullmatch(r"([0-9]{1,9})(k|Ki|M|Mi|)", str(limit))
+@lru_cache(maxsize=64)
+def _is_small(limit: str) -> bool:
+    match = re.fullmatch(r"([0-9]{1,9})(k|Ki|M|Mi|)", limit)
     return match is not None and 0 < int(match[1]) * _UNITS[match[2]] < _LEAST_MEMORY
 
 

@@ -191,6 +191,8 @@ def _owner(document: Object) -> Owner | None:
 
 def _rollout(fields: Fields, spec: Object, path: Path, kind: Kind) -> Rollout | None:
     at, strategy = (*path, *kind.strategy), dig(spec, *kind.strategy)
+    if strategy is None:
+        return Rollout((*at, *kind.rolling, "maxUnavailable"), False, None, kind.rounds_up)
     if dig(strategy, "type") == "Recreate":
         return Rollout((*at, "type"), True, None, False)
     rolling = dig(strategy, *kind.rolling)

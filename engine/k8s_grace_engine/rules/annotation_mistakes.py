@@ -55,8 +55,6 @@ def _not_for_a_namespace(key: str) -> tuple[str, str]:
 
 def annotation_faults(subject: Assessment, rules: Collection[str]) -> Iterator[Fault]:
     workload, pod = subject.workload, subject.pod
-    if not (pod.annotations or workload.annotations):
-        return
     places = {pod.annotations_path: pod.annotations}
     places.setdefault(("metadata", "annotations"), workload.annotations)
     names = dict.fromkeys(item.name for item in (*pod.containers, *pod.sidecars))

@@ -31,14 +31,16 @@ from collections.abc import Collection, Iterator
 from ..model.variables import bad_durations
 from ..planning.assessment import Assessment
 from ..reading.pods import OF_CONTROLLERS
-from .annotation_mistakes import annotation_faults, namespace_mistakes
 from .findings import Finding, Pointer
 
 
 def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
-    faults = {fault.path: fault for fault in annotation_faults(subject, rules)}
-    faults |= {fault.path: fault for fault in subject.workload.faults}
-    for fault in faults.values():
+    faults = subject.workload.faults
+    if subject.pod.annotations or subject.workload.annotations:  # ours, which most lack
+        from .annotation_mistakes import annotation_faults
+
+        faults = (*annotation_faults(subject, rules), *faults)
+    for fault in {fault.path: fault for fault in faults}.values():
         yield Finding(
             fault.message,
             Pointer(fault.path, ""),
@@ -51,6 +53,8 @@ def check(subject: Assessment, rules: Collection[str]) -> Iterator[Finding]:
             here = Pointer((*app.path, "env"), "")
             yield Finding(why, here, "correct it", app.name, severity="warning")
     if namespace := subject.inventory.namespace_of(subject.workload):
+        from .annotation_mistakes import namespace_mistakes
+
         for mistake, advice in namespace_mistakes(namespace.data, subject.namespace_refused):
             yield Finding(
                 f"Namespace {namespace.reference.name}: {mistake}",

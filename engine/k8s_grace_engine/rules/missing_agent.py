@@ -31,7 +31,6 @@ containers:
 from collections.abc import Iterator
 
 from ..model.runtimes import asks_for_agent
-from ..planning.agents.choice import choose
 from ..planning.assessment import Assessment, why_left_alone
 from .findings import Finding, Pointer
 
@@ -40,6 +39,8 @@ def check(subject: Assessment) -> Iterator[Finding]:
     pod = subject.pod
     if not asks_for_agent(pod.annotations) or (left_alone := why_left_alone(subject)) == "partial":
         return
+    from ..planning.agents.choice import choose
+
     for refusal in choose(pod, subject.traffic, subject.settings, left_alone).refusals:
         # A mistyped annotation is invalid-field's.
         if refusal.container is not None and refusal.annotation:

@@ -94,7 +94,7 @@ def check(subject: Assessment) -> Iterator[Finding]:
 def _excuse(subject: Assessment, app: Container) -> str:
     if subject.settings.delay == 0 and subject.settings.delay_is_stated:
         return "its delay is set to 0"
-    has_no_peer = is_store(app) and is_only_pod(subject.workload, subject.inventory)
+    has_no_peer = is_only_pod(subject.workload, subject.inventory) and is_store(app)
     return NO_PEER if has_no_peer else ""  # no other Pod has its data
 
 

@@ -25,10 +25,13 @@ def is_store(app: Container) -> bool:
 
 def doubt_about(workload: Workload, traffic: Traffic, inventory: Inventory) -> str:
     """Why it is likely that nobody misses it when it stops, as a clause; "" if someone may."""
-    apps, services = traffic.apps, traffic.services
     # The webhook sees one Pod, so for it a missing Service shows nothing.
-    if inventory is EMPTY or _has_known_callers(workload, traffic):
-        return ""
+    doubt = "" if inventory is EMPTY else _weak_sign(workload, traffic, inventory)
+    return "" if doubt and _has_known_callers(workload, traffic) else doubt
+
+
+def _weak_sign(workload: Workload, traffic: Traffic, inventory: Inventory) -> str:
+    apps, services = traffic.apps, traffic.services
     if services and workload.family == "stateful" and _only_names_its_pods(traffic):
         return "its only Service is the headless one that every StatefulSet has"
     if services:
@@ -37,8 +40,11 @@ def doubt_about(workload: Workload, traffic: Traffic, inventory: Inventory) -> s
     if workload.replicas == 0 and inventory.autoscaler(workload) is None:
         return "it has no replicas, and no Service selects it"
     # A load balancer that no manifest shows may send to a front door, as to a node's port 80.
-    is_unsure = traffic.level != "sure" or all(purpose_of(app) == "controller" for app in apps)
-    if is_unsure and inventory.is_complete(workload) and not has_front_door([*apps]):
+    if (
+        inventory.is_complete(workload)
+        and (traffic.level != "sure" or all(purpose_of(app) == "controller" for app in apps))
+        and not has_front_door([*apps])
+    ):
         return "no Service sends it requests"
     if not traffic.served:
         return ""

@@ -63,7 +63,7 @@ def purpose_of(container: Container) -> Purpose:
     if container.shutdown.is_queue_worker:
         return "worker"
     commands = _commands(container)
-    if purpose := _by_commands(container, commands):
+    if commands and (purpose := _by_commands(container, commands)):
         return purpose
     if elects_a_leader(container) or "WATCH_NAMESPACE" in container.env:
         return "controller"
@@ -106,7 +106,7 @@ def _leads_up(word: str) -> bool:
 def _by_commands(container: Container, commands: list[Command]) -> Purpose:
     working = [command for command in commands if command[0] not in _IDLE_PROGRAMS]
     if not working:
-        return "idle" if commands else ""
+        return "idle"
     if all(command[0] in _CALLERS for command in working):
         return "load"
     last = working[-1]

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable, Iterator
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import TYPE_CHECKING, Any
 
 from ..files import decoded
 
@@ -17,9 +17,8 @@ TEMPLATE_SUFFIXES = (".jsonnet", *(f".{yaml}.{x}" for yaml in ("yaml", "yml") fo
 _WALKED = (*_SUFFIXES, *TEMPLATE_SUFFIXES)
 
 
-class _Ignores(NamedTuple):
-    directory: str  # absolute, with a separator at the end
-    spec: "GitIgnoreSpec"
+# An absolute directory with a separator at the end, and the patterns of its .gitignore.
+_Ignores = tuple[str, "GitIgnoreSpec"]
 
 
 def ancestors(path: str) -> Iterator[str]:
@@ -81,7 +80,7 @@ def _ignores_in(directory: str) -> list[_Ignores]:
             usable += GitIgnoreSpec.from_lines([line]).patterns
         except ValueError:
             continue  # git passes over a malformed pattern too
-    return [_Ignores(os.path.join(directory, ""), GitIgnoreSpec(usable))]
+    return [(os.path.join(directory, ""), GitIgnoreSpec(usable))]
 
 
 def _ignored(path: str, ignores: list[_Ignores]) -> bool:

@@ -4,6 +4,7 @@ from collections.abc import Collection
 from typing import NamedTuple
 
 from k8s_grace_engine.planning.assessment import Assessment
+from k8s_grace_engine.rules import RULES
 from k8s_grace_engine.rules.findings import Finding
 
 from .objects import FileFinding, LocatedWorkload, Problem, Unchecked
@@ -18,6 +19,11 @@ class Result(NamedTuple):
     findings: list[Finding]
     reported: bool  # False: it was built only to keep a fix safe
     muted: Collection[Finding] = ()  # for a fix: the sleep requests that are turned off
+
+    @property
+    def may_lose_more(self) -> bool:
+        """Whether it has a finding that no fix mends, under a rule that loses requests."""
+        return any(not x.fixable and RULES[x.rule].loses_requests for x in self.findings)
 
 
 class Checked(NamedTuple):

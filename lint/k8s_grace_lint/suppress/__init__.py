@@ -2,6 +2,7 @@
 
 from collections.abc import Callable, Iterable, Iterator
 from functools import cache
+from typing import TYPE_CHECKING
 
 from k8s_grace_engine.checking import sleep_requests
 from k8s_grace_engine.rules.findings import Finding, Pointer, Severity
@@ -14,8 +15,10 @@ from ..model.report import diagnostic_of
 from ..model.results import Checked, Result
 from ..model.source import STDIN, Source
 from ..policy import Policy
-from .baseline import Baseline
 from .comments import Comments
+
+if TYPE_CHECKING:
+    from .baseline import Baseline
 
 _CommentsIn = Callable[[Source], Comments]
 
@@ -36,7 +39,7 @@ def suppress(checked: Checked, policy: Policy, stdin: bytes | None) -> Checked:
 
 
 def wanted_for_fix(
-    results: list[Result], policy: Policy, baseline: Baseline | None
+    results: list[Result], policy: Policy, baseline: "Baseline | None"
 ) -> list[Result]:
     """Less the findings in the baseline, and knowing which containers are to get no sleep."""
     comments: _CommentsIn = cache(Comments)

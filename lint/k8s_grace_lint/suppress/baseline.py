@@ -1,5 +1,6 @@
 """Findings that a team has accepted for now. They are known by what they are about, not by line."""
 
+import json
 import os
 from collections import Counter, defaultdict
 from collections.abc import Iterator
@@ -148,8 +149,6 @@ def _nameless(key: Identity) -> Identity:
 
 def read_baseline(path: str) -> Baseline:
     """Raises SettingError."""
-    import json  # which a plain run never loads
-
     try:
         with open(path, "rb") as file:
             stored = json.loads(decoded(file.read()))
@@ -186,8 +185,6 @@ def accept_all(report: Report, path: str, paths: list[str]) -> Report:
 
 def _text_of(keys: list[Identity]) -> str:
     """One finding a line, sorted, so that it diffs and merges well."""
-    import json
-
     fields = (zip(ENTRY, key, strict=True) for key in sorted(keys))
     entries = (json.dumps({k: v for k, v in pairs if v or k in IDENTITY}) for pairs in fields)
     lines = ",".join(f"\n    {entry}" for entry in entries)
