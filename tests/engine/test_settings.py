@@ -67,6 +67,19 @@ def test_the_file_is_found_from_a_subdirectory_and_as_windows_saves_it(load, tmp
     assert load().delay == 7
 
 
+@pytest.mark.parametrize(
+    "text",
+    [
+        '[ tool . "k8s-grace" ]\ndelay = 1',
+        "[tool]\nother = 2\nk8s-grace.delay = 1",
+        "tool = {k8s-grace = {delay = 1}}",
+    ],
+)
+def test_a_pyproject_may_spell_our_table_in_any_way(load, tmp_path, text):
+    (tmp_path / "pyproject.toml").write_text(text)
+    assert load().delay == 1
+
+
 def test_the_variables_of_service_links_are_ignored(load, monkeypatch):
     monkeypatch.setenv("K8S_GRACE_PORT", "tcp://10.0.0.1:443")
     assert load() == Settings()
