@@ -1,9 +1,8 @@
 """The annotation in which the webhook records what it did to a Pod."""
 
+import json
 from collections.abc import Mapping
 from typing import NamedTuple
-
-import orjson
 
 from ..base.fields import Path, dig, dig_list, dig_texts, whole
 from ..hooks.agent import PROGRAM
@@ -34,7 +33,7 @@ class Injection(NamedTuple):
             "containers": self.containers,
         }
         optional = {"agents": self.agents, "usualGrace": self.usual_grace}
-        return orjson.dumps(stored | {k: v for k, v in optional.items() if v}).decode()
+        return json.dumps(stored | {k: v for k, v in optional.items() if v}, separators=(",", ":"))
 
     def undone(self, pod: Pod) -> Pod:
         """The Pod with the hooks and the grace period that it had before."""
@@ -53,8 +52,8 @@ def recorded_injection(pod: Pod) -> Injection | None:
     if STATUS not in pod.annotations:
         return None
     try:
-        stored = orjson.loads(pod.annotations[STATUS])
-    except orjson.JSONDecodeError:
+        stored = json.loads(pod.annotations[STATUS])
+    except (ValueError, RecursionError):
         return None
     original, sleeps = whole(dig(stored, "originalGrace")), dig(stored, "sleeps")
     version = whole(dig(stored, "version"))
