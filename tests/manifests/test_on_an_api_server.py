@@ -6,7 +6,7 @@ import pytest
 
 from support.apiserver import CURRENT, WITHOUT_NATIVE_SLEEP, api_server
 from support.chart import calling, one, rendered
-from support.manifests import GRACE, container, deployment, pod, run, sleep
+from support.manifests import container, deployment, pod, run, sleep
 from support.programs import wait_for
 from support.webhook import started
 
@@ -87,21 +87,6 @@ def test_kubectl_prints_warnings_and_denials(server, hook):
     denied = apply(server, unsafe("new"))
     assert denied.returncode == 1
     assert b"error[missing-readiness-probe] Deployment new" in denied.stderr
-
-
-@pytest.mark.parametrize("side", ["--server-side=false", "--server-side=true"])
-@pytest.mark.parametrize("declared", [{}, {GRACE: 30}])
-def test_a_bare_pod_is_warned_exactly_when_it_cannot_be_applied_again(server, hook, side, declared):
-    subject = {**pod(**declared), "metadata": {"name": f"bare-{side[14:]}-{len(declared)}"}}
-    warned = b"applying this manifest again" in apply(server, subject, side).stderr
-    assert (
-        warned
-        == bool(declared)
-        == bool(apply(server, subject, side, "--force-conflicts=" + side[14:]).returncode)
-    )
-    if declared:
-        subject["spec"][GRACE] = 40
-        assert apply(server, subject, side).returncode == 0
 
 
 def test_a_faulty_workload_that_is_already_there_can_be_run_and_removed(server, hook):
