@@ -49,7 +49,7 @@ def running(program, host, port, delay):
     [
         ("3", signal.SIGTERM, set()),
         ("0", signal.SIGTERM, {"refused"}),  # GracefulStop alone
-        ("3", signal.SIGINT, {"reset"}),  # a preStop sleep alone, and then a signal that kills
+        ("3", signal.SIGKILL, {"reset"}),  # a preStop sleep alone, and then a signal that kills
     ],
     ids=["recipe", "no-delay", "only-a-sleep"],
 )
