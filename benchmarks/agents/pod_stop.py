@@ -23,9 +23,17 @@ COLUMNS = {
     "An agent": {"k8s-grace/agent": "auto"},
 }
 LIVENESS = "A restart after a failed liveness probe"
+BUSY_LIVENESS = f"{LIVENESS}, while callers still come"
 SPOT = f"A deletion with {SPOT_GRACE} s of grace"
 CALLED = f"{SPOT}, while callers still come"
 _PODS = "/api/v1/namespaces/default/pods"
+_SICK_SERVER = """
+process.on("SIGTERM", () => process.exit());
+http.createServer((request, reply) => {
+  reply.statusCode = request.url == "/live" && fs.existsSync("/tmp/sick") ? 500 : 200;
+  reply.end();
+}).listen(process.env.PORT);
+"""
 _CALLER = """
 import json, sys, time, urllib.request
 counts = {"answered": 0, "failed": 0}
@@ -54,12 +62,20 @@ def cases(cluster: Cluster) -> dict[str, Spec]:
     )  # which ignores SIGTERM, and so takes all the time that it gets
     check = {"exec": {"command": ["/bin/sh", "-c", "test ! -e /tmp/sick"]}, "periodSeconds": 1}
     sick["containers"][0]["livenessProbe"] = check | {"failureThreshold": 1, "timeoutSeconds": 9}
+    busy = stock.pod_spec(node)
+    live = {"httpGet": {"path": "/live", "port": stock.PORT}, "periodSeconds": 1}
+    busy["containers"][0] |= {
+        "command": [node.command[0], "-e", _SICK_SERVER],
+        "livenessProbe": live
+        | {"failureThreshold": 1, "initialDelaySeconds": 20, "timeoutSeconds": 9},
+    }
     return {
         "gunicorn": stock.pod_spec(flask),
         "gunicorn with a proxy": proxied,
         "A shell as PID 1, with Node": stock.under_a_shell(node),
         "A shell as PID 1, with no runtime": stock.under_a_shell(go),
         LIVENESS: sick,
+        BUSY_LIVENESS: busy,
         SPOT: stock.pod_spec(flask),
         CALLED: stock.pod_spec(flask),
     }
@@ -75,11 +91,11 @@ def stop(cluster: Cluster, case: str, name: str) -> tuple[float, str]:
         return all(x["restartCount"] or "running" not in x["state"] for x in statuses)
 
     calls = None
-    if case == CALLED:
+    if case in (CALLED, BUSY_LIVENESS):
         url = f"http://{cluster.http.get(path).json()['status']['podIP']}:{stock.PORT}/work"
-        words = sys.executable, "-c", _CALLER, url, str(SPOT_GRACE - 1)
+        words = sys.executable, "-c", _CALLER, url, SPOT_GRACE - 1 if case == CALLED else 40
         calls = ThreadPoolExecutor().submit(cluster.run, *words)
-    if case == LIVENESS:
+    if case.startswith(LIVENESS):
         cluster.kubectl("exec", name, "--container=app", "--", "/bin/sh", "-c", ": > /tmp/sick")
     else:
         query = {"gracePeriodSeconds": SPOT_GRACE} if case.startswith(SPOT) else {}
@@ -88,7 +104,7 @@ def stop(cluster: Cluster, case: str, name: str) -> tuple[float, str]:
     while not has_ended():
         time.sleep(0.25)
     took = time.monotonic() - began
-    if not calls:
+    if not calls or case != CALLED:
         return took, ""
     counts = json.loads(calls.result().stdout)
     return took, f", {counts['failed']} of {sum(counts.values())} failed"
@@ -104,6 +120,7 @@ def main() -> int:
                 made = cluster.http.post(_PODS, json={"metadata": metadata, "spec": spec})
                 pods[case, column] = made.raise_for_status().json()["metadata"]["name"]
         cluster.kubectl("wait", "pods", "--all", "--for=condition=Ready", "--timeout=180s")
+        time.sleep(20)  # until every liveness probe runs
         with ThreadPoolExecutor(len(pods)) as pool:
             stops = {key: pool.submit(stop, cluster, key[0], name) for key, name in pods.items()}
     print(f"| Pod | {' | '.join(COLUMNS)} |\n|---|---|---|---|")
