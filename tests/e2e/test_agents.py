@@ -44,6 +44,10 @@ class Pod:
         statuses = self.cluster.http.get(self.path).json()["status"].get("containerStatuses")
         return statuses[0] if statuses else {}
 
+    @property
+    def log(self):
+        return self.cluster.http.get(f"{self.path}/log?container=app").text
+
     def wait_ready(self, restarts=0):
         def ready():
             status = self.status
@@ -69,7 +73,7 @@ def start(cluster, namespace, app):
     head = {"apiVersion": "v1", "kind": "LimitRange", "metadata": {"name": "least"}}
     cluster.apply({**head, "spec": limits}, namespace)
 
-    def start(name="app", runtime="node", volumes=(), **fields):
+    def start(name="app", runtime="node", volumes=(), warm_up="", **fields):
         spec = stock.pod_spec(app)
         spec["securityContext"]["runAsUser"] = 1_000_730_000
         (container,) = spec["containers"]
@@ -78,6 +82,7 @@ def start(cluster, namespace, app):
         spec["volumes"] += [{"name": x, "configMap": {"name": x}} for x in volumes]
         container |= {"resources": {"requests": RESOURCES, "limits": RESOURCES}, **fields}
         metadata = {"name": name, "annotations": {"k8s-grace/agent": runtime}}
+        metadata["annotations"] |= {"k8s-grace/warm-up": warm_up} if warm_up else {}
         head = {"apiVersion": "v1", "kind": "Pod", "metadata": metadata}
         cluster.apply({**head, "spec": spec}, namespace)
         return Pod(cluster, namespace, name, app.command[0])
@@ -176,3 +181,15 @@ def test_status_tells_of_an_agent_that_works_one_aside_and_a_drain_that_ran_out(
     print(*stops, sep="\n")
     outcomes = {stop["name"]: stop["outcome"] for stop in stops}
     assert outcomes == {"works": "clean", "aside": "no-agent", "held": "drain-ran-out"}
+
+
+def test_a_warm_up_comes_before_readiness_and_liveness_and_does_not_hold_up_a_deletion(start):
+    failing = {"tcpSocket": {"port": 9}, "periodSeconds": 1, "failureThreshold": 1}
+    waiting = start("waiting", warm_up="GET :9/", livenessProbe=failing)
+    warmed = start("warmed", warm_up="GET /ready").wait_ready()
+    assert "k8s-grace: warm-up: " in warmed.log and "GET /ready was answered" in warmed.log
+    wait_for(lambda: "running" in waiting.status.get("state", {}), "the other app to start")
+    time.sleep(3)  # in which its liveness probe would have failed
+    assert (waiting.status["ready"], waiting.status["restartCount"]) == (False, 0)
+    assert "k8s-grace: leaving" not in waiting.log
+    assert stop(waiting)[1] < 30
