@@ -14,7 +14,7 @@ from support.cluster import Cluster, install, load_agents_image, whole_cluster
 
 Spec = dict[str, Any]
 
-# The kubelet looks at containers once a second, and is stopping all these Pods at once.
+# The kubelet looks at containers once a second.
 TOLERANCE = 3
 SPOT_GRACE = 15
 COLUMNS = {
@@ -122,7 +122,10 @@ def main() -> int:
         cluster.kubectl("wait", "pods", "--all", "--for=condition=Ready", "--timeout=180s")
         time.sleep(20)  # until every liveness probe runs
         with ThreadPoolExecutor(len(pods)) as pool:
-            stops = {key: pool.submit(stop, cluster, key[0], name) for key, name in pods.items()}
+            stops = {}
+            for key, name in pods.items():
+                stops[key] = pool.submit(stop, cluster, key[0], name)
+                time.sleep(2)  # or they would all wait for the same two cores
     print(f"| Pod | {' | '.join(COLUMNS)} |\n|---|---|---|---|")
     late = []
     for case in specs:
