@@ -30,6 +30,7 @@ def app_image(cluster):
 @pytest.fixture(scope="module", params=["install.yaml", "helm"])
 def plain(request, cluster, app_image):
     plain = request.param != "helm"
+    wait_for(lambda: not webhook_pods(cluster), "the Pods of an earlier install to end")
     if not plain:  # as install.yaml does
         labels = {"pod-security.kubernetes.io/enforce": "restricted"}
         metadata = {"name": NAMESPACE, "labels": labels}
