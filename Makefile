@@ -20,10 +20,10 @@ agents:
 	$(MAKE) --directory agents
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 4 --dist loadfile
 
 matrix: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 2 -m matrix tests/agents tests/servers
+	$(BIN)/pytest --quiet --numprocesses 4 -m matrix tests/agents tests/servers
 
 check: check-python check-agents
 
