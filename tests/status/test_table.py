@@ -215,7 +215,7 @@ def test_settings_come_from_the_webhook_then_flags_then_the_namespace(new_stage,
     stage, slow = new_stage(), new_stage(annotations={"k8s-grace/delay": "60"})
     quick = admit(pod(), Settings(delay=6)).pod
     stage.bare("web", quick)
-    slow.bare("old", quick), slow.bare("new", admit(pod(), Settings(delay=60)).pod)
+    slow.bare("hasty", quick), slow.bare("new", admit(pod(), Settings(delay=60)).pod)
     assert status(stage).brief == {"web": "1/1"}  # our default delay is nobody's choice
     with installed("delay=6"):
         assert status(stage).brief == {"web": "1/1"}
@@ -224,9 +224,9 @@ def test_settings_come_from_the_webhook_then_flags_then_the_namespace(new_stage,
         assert flagged.brief == {"web": "0/1 old-settings"}
         assert "delay 7s" in flagged.err and "the flags --delay, else the installed" in flagged.err
         answer = status(slow, "--delay=6")
-        assert answer.brief == {"old": "0/1 old-settings", "new": "1/1"}
-        assert "a wait of 6 s, and the delay is now 60 s" in answer.message("old")
-        assert status(None, "-A").brief["old"] == "0/1 old-settings"
+        assert answer.brief == {"hasty": "0/1 old-settings", "new": "1/1"}
+        assert "a wait of 6 s, and the delay is now 60 s" in answer.message("hasty")
+        assert status(None, "-A").brief["hasty"] == "0/1 old-settings"
     with installed("delay=6", "drain=60"):
         assert status(stage).brief == {"web": "0/1 old-settings"}
 
