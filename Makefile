@@ -20,10 +20,10 @@ agents:
 	$(MAKE) --directory agents
 
 test: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 4 --dist loadfile
+	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 matrix: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 4 -m matrix tests/agents tests/servers
+	$(BIN)/pytest --quiet --numprocesses 3 -m matrix tests/agents tests/servers -k '$(ONLY)'
 
 check: check-python check-agents
 
@@ -64,7 +64,7 @@ dist: $(READY)
 	cp build/agents/java/agent.jar dist/k8s-grace-agent.jar
 
 e2e: $(READY)
-	$(BIN)/pytest --quiet -m cluster tests/e2e
+	$(BIN)/pytest --quiet -m cluster tests/e2e -k '$(ONLY)'
 	$(BIN)/pytest --quiet -m cluster tests/drill -k '$(FAULTS)'
 
 proof: $(READY)
