@@ -23,7 +23,7 @@ test: $(READY)
 	$(BIN)/pytest --quiet --numprocesses 3 --dist loadfile
 
 matrix: $(READY)
-	$(BIN)/pytest --quiet --numprocesses 3 -m matrix tests/agents tests/servers -k '$(ONLY)'
+	$(BIN)/pytest --quiet --numprocesses 2 -m matrix tests/agents tests/servers -k '$(ONLY)'
 
 check: check-python check-agents
 
