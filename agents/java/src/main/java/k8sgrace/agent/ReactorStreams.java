@@ -18,6 +18,8 @@ final class ReactorStreams {
   /** The channels that have sent some fragments of a message, but not its last. */
   private static final Set<Object> MID_MESSAGE = ConcurrentHashMap.newKeySet();
 
+  private static final Set<Object> NOTIFIED = ConcurrentHashMap.newKeySet();
+
   private ReactorStreams() {}
 
   static void frameSent(Object context, Object frame) throws Exception {
@@ -94,9 +96,12 @@ final class ReactorStreams {
     if (MID_MESSAGE.contains(channel)) {
       return false;
     }
-    if (!Stream.NOTICE.isEmpty()) {
+    // Reactor closes the socket right behind its close frame, and a client that is still sending
+    // then meets a reset. So the notice goes a turn earlier, or the client might drop it.
+    if (!Stream.NOTICE.isEmpty() && NOTIFIED.add(channel)) {
       Class<?> text = Reflect.beside(socket, HTTP + "websocketx.TextWebSocketFrame");
-      Reflect.call(channel, "write", Reflect.create(text, Stream.NOTICE));
+      Reflect.call(channel, "writeAndFlush", Reflect.create(text, Stream.NOTICE));
+      return false;
     }
     Reflect.call(Reflect.call(socket, "sendClose", Stream.RESTART, ""), "subscribe");
     return true;

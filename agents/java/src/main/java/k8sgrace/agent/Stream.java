@@ -17,7 +17,7 @@ final class Stream {
   /** The key of the connection that counts it among its requests, if there is one. */
   final Object connection;
 
-  /** Ends it, and may block. Gives false if the app is in the middle of a message or a write. */
+  /** Ends it, and may block. Gives false if it must be tried again, as in mid-message. */
   final Callable<Boolean> end;
 
   Stream(Object key, Object connection, Callable<Boolean> end) {
