@@ -3,6 +3,7 @@
 import http.client
 import time
 from collections.abc import Callable
+from concurrent.futures import wait
 from contextlib import suppress
 from typing import NamedTuple
 
@@ -314,6 +315,8 @@ def _load(scene, protocol, forgiven=()):
             if answer:
                 answers.append(answer)
                 time.sleep(0.01)
+                # A stalled server must not get more than the 100 streams at once that it allows.
+                wait(answers[-50:-49], timeout=30)
             else:
                 connection, connections = scene.http2(), connections + 1
     except OSError as error:
